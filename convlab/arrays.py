@@ -98,5 +98,16 @@ def is_packed(array: Array, dtype: np.dtype[Any]) -> bool:
     return array.flags.aligned if isinstance(array, np.ndarray) else array.data.ptr % 16 == 0
 
 
+def are_packed_on(card: int | None, dtype: np.dtype[Any], *given: Array) -> bool:
+    """Whether each one, unless it is None, is a packed CuPy array on that card."""
+    on_gpu = runtime.cupy().ndarray
+    for array in given:
+        if array is None:
+            continue
+        if type(array) is not on_gpu or array.data.device_id != card or not is_packed(array, dtype):
+            return False
+    return True
+
+
 def packed(array: Array, dtype: np.dtype[Any]) -> Array:
     return array if is_packed(array, dtype) else array.astype(dtype, order="C")

@@ -24,6 +24,7 @@ __all__ = [
 
 _UINT32, _INT32 = np.dtype(np.uint32), np.dtype(np.int32)
 _PACKERS = {"cpu": numpy_bits.pack, "numba-cuda": xnor.pack, "cuda-c++": cuda_bits.pack}
+_PLANS = choice.Plans()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,16 +109,15 @@ def _convolve(
     device: str,
 ) -> Any:
     images, filters = (a if isinstance(a, Packed) else _real(n, a) for n, a in (("x", x), ("w", w)))
-    shape = ConvShape.of(
-        _sizes(images, layout), _sizes(filters, "NCHW"),
-        stride=stride, padding=padding, dilation=dilation, layout=layout,
-    )  # fmt: skip
+    x_shape, w_shape = _sizes(images, layout), _sizes(filters, "NCHW")
     home = images.bits if isinstance(images, Packed) else images
     with arrays.on_card_of(home):
-        method, place = choice.choose(
-            name, choice.place_for(device), shape, np.dtype(np.float32),
-            registry.BINARY_METHODS, registry.BINARY_AUTO,
-        )  # fmt: skip
+        place = choice.place_for(device)
+        card = runtime.current_device() if place == "gpu" else None
+        options = stride, padding, dilation, layout, name
+        key = x_shape, w_shape, card, place, repr(options)
+        plan = _PLANS.get(key) or _PLANS.keep(key, _plan(x_shape, w_shape, *options, place))
+        shape, method, place = plan
         with runtime.simulated() if place == "sim" else contextlib.nullcontext():
             y = _run(
                 method, _bits(images, layout, method, place), _bits(filters, "NCHW", method, place),
@@ -128,6 +128,23 @@ def _convolve(
             y //= 2
         y = arrays.packed(arrays.in_layout(y, layout), _INT32)
         return arrays.beside(x if arrays.is_simulated(x) else home, y)
+
+
+def _plan(
+    x_shape: tuple[int, ...],
+    w_shape: tuple[int, ...],
+    stride: PairLike,
+    padding: PaddingLike,
+    dilation: PairLike,
+    layout: str,
+    name: str,
+    place: str,
+) -> tuple[ConvShape, Method, str]:
+    shape = ConvShape.of(
+        x_shape, w_shape, stride=stride, padding=padding, dilation=dilation, layout=layout
+    )
+    tables = registry.BINARY_METHODS, registry.BINARY_AUTO
+    return shape, *choice.choose(name, place, shape, np.dtype(np.float32), *tables)
 
 
 def _real(name: str, value: Any) -> Array:
@@ -154,6 +171,9 @@ def _run(method: Method, x_bits: Array, w_bits: Array, shape: ConvShape) -> Arra
     """The dot products as NCHW. To the wrapper, which splits the work, a word is a channel."""
     xp = runtime.array_module(x_bits)
     y = xp.empty((shape.N, shape.K, shape.P, shape.Q), _INT32)
+    if x_bits.size and y.size and wrapper.takes_whole(method, shape):
+        method.run(arrays.packed(x_bits, _UINT32), arrays.packed(w_bits, _UINT32), y, shape)
+        return y
     operands = (arrays.channels_first(bits, "NHWC") for bits in (x_bits, w_bits))
     for x, w, part, sizes in wrapper.pieces(method, next(operands), next(operands), y, shape):
         x, w = (arrays.packed(arrays.in_layout(bits, "NHWC"), _UINT32) for bits in (x, w))
@@ -220,14 +240,11 @@ def three_forms(matrix: Any, taps: Any, block: PairLike = 16) -> dict[str, Form]
     x, w = _real("matrix", matrix), _real("taps", taps)
     if x.ndim != 2 or w.ndim != 2:
         raise ValueError(f"matrix and taps must have 2 axes, not shapes {x.shape} and {w.shape}")
-    shape = ConvShape.of((1, 1, *x.shape), (1, 1, *w.shape))
+    sizes = (1, 1, *x.shape), (1, 1, *w.shape)
+    shape, _, place = _plan(*sizes, 1, 0, 1, "NCHW", "xnor", choice.place_for("auto"))
     block = pair("block", block, 1)
     if block[0] * block[1] > 1024:
         raise ValueError(f"block has {block[0]}x{block[1]} threads, and a GPU allows 1,024")
-    _, place = choice.choose(
-        "xnor", choice.place_for("auto"), shape, np.dtype(np.float32),
-        registry.BINARY_METHODS, registry.BINARY_AUTO,
-    )  # fmt: skip
     home, move = x, arrays.to_gpu if place == "gpu" else arrays.to_host
     with arrays.on_card_of(home):
         x, w = (move(a).astype(np.float64, order="C") for a in (x, w))

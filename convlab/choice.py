@@ -16,6 +16,20 @@ SIMULATED_FLOPS = 4_000_000_000
 SIMULATED_GROUPS = 4096
 
 
+class Plans(dict[Any, Any]):
+    """What was worked out for earlier calls: on a small layer that takes longer than the kernel.
+
+    Options go into a key as their `repr`, unless they are plain integers and strings. A list can
+    then be one, and (1.0, 1), a fault, cannot pass as its equal (1, 1).
+    """
+
+    def keep(self, key: Any, plan: Any) -> Any:
+        if len(self) >= 1024:
+            self.clear()
+        self[key] = plan
+        return plan
+
+
 def place_for(device: str) -> str:
     """Where the `device` argument sends a call: "gpu", "sim", or "cpu" for no wish and no GPU."""
     if device not in ("auto", "gpu", "sim"):

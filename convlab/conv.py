@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from convlab import arrays, choice, registry, runtime, wrapper
-from convlab.kernels import cuda_bias
 from convlab.kernels.method import Method
 from convlab.runtime import Array
 from convlab.shape import ConvShape, PaddingLike, PairLike
+
+_PLANS = choice.Plans()
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,11 @@ class _Plan:
     method: Method
     place: str
     is_plain: bool  # the method takes this as it stands, with no help from the wrapper
+
+    @functools.cached_property
+    def loaded(self) -> Callable[..., None] | None:
+        """The method's kernels on the current card, if they take the whole call and its bias."""
+        return self.method.load(self.shape) if self.method.load and self.is_plain else None
 
 
 def methods() -> list[str]:
@@ -60,8 +68,9 @@ def conv2d(
     where `x` lives. It is written into `out` if that is given, or with `accumulate` added to it.
     """
     images, w = arrays.as_array("x", x), arrays.as_array("w", w)
-    on_card = runtime.is_cupy(images)
-    if on_card and images.data.device_id != runtime.current_device():
+    on_card, place = runtime.is_cupy(images), choice.place_for(device)
+    card = runtime.current_device() if on_card or place == "gpu" else None
+    if on_card and images.data.device_id != card:
         with images.device:
             return conv2d(
                 images, w, bias, stride=stride, padding=padding, dilation=dilation, groups=groups,
@@ -70,29 +79,24 @@ def conv2d(
             )  # fmt: skip
     if bias is not None:
         bias = arrays.as_array("bias", bias)
-    request = (
-        (images.shape, images.dtype),
-        (w.shape, w.dtype),
-        None if bias is None else (bias.shape, bias.dtype),
-        stride, padding, dilation, groups, layout, method, choice.place_for(device),
-    )  # fmt: skip
-    is_simple = type(stride) is type(padding) is type(dilation) is int
-    try:
-        plan = _remembered_plan("" if is_simple else repr((stride, padding, dilation)), *request)
-    except TypeError:  # a list among the arguments cannot be a key; a real fault comes again
-        plan = None
-    plan = plan or plan_for(*request)
+    x_is, w_is = (images.shape, images.dtype), (w.shape, w.dtype)
+    bias_is = None if bias is None else (bias.shape, bias.dtype)
+    options = stride, padding, dilation, groups, layout, method
+    is_simple = type(stride) is type(padding) is type(dilation) is type(groups) is int
+    is_simple = is_simple and type(layout) is type(method) is str
+    key = x_is, w_is, bias_is, card, place, options if is_simple else repr(options)
+    plan = _PLANS.get(key) or _PLANS.keep(key, plan_for(x_is, w_is, bias_is, *options, place))
 
     if out is None:
         if accumulate:
             raise ValueError("accumulate=True needs out, the array to add to")
-        if on_card and plan.place == "gpu" and not flip:
+        if on_card and plan.loaded and not flip:
             # The usual call takes the short way: a small layer is over in a few microseconds.
-            y = runtime.cupy().ndarray(plan.y_shape, plan.dtype)
-            _convolve(plan, images, arrays.to_gpu(w), y)
-            if bias is not None:
-                _add_bias(plan, arrays.to_gpu(bias), y)
-            return y
+            filters = arrays.in_layout(w, layout)
+            if arrays.are_packed_on(card, plan.dtype, images, filters, bias):
+                y = runtime.cupy().ndarray(plan.y_shape, plan.dtype)
+                plan.loaded(images, filters, y, bias)
+                return y
         y = _compute(plan, images, w, bias, flip)
         return arrays.beside(x if arrays.is_simulated(x) else images, y)
 
@@ -138,12 +142,6 @@ def plan_for(
     return _Plan(shape, shape.y_shape, dtype, method, place, is_plain)
 
 
-@functools.lru_cache(maxsize=1024, typed=True)
-def _remembered_plan(spelling: str, *request: Any) -> _Plan:
-    """`spelling` keeps the stride (1.0, 1), a fault, from passing as its equal (1, 1)."""
-    return plan_for(*request)
-
-
 def _can_write_into(out: Array, plan: _Plan, *inputs: Array) -> bool:
     """Whether a kernel can write straight into `out`, with no input lying under it."""
     if runtime.is_cupy(out) != (plan.place == "gpu") or not arrays.is_packed(out, plan.dtype):
@@ -158,31 +156,26 @@ def _compute(plan: _Plan, x: Array, w: Array, bias: Array, flip: bool, y: Array 
     x, w = move(x), move(w)
     if flip:
         w = w[:, :, ::-1, ::-1]
+    if bias is not None:
+        bias = arrays.packed(move(bias), plan.dtype)
     if y is None:
         y = runtime.array_module(x).empty(plan.y_shape, plan.dtype)
-    if plan.place == "sim":
-        with runtime.simulated():
-            _convolve(plan, x, w, y)
-    else:
+    if plan.is_plain:
+        x = arrays.packed(x, plan.dtype)
+        w = arrays.packed(arrays.in_layout(w, plan.shape.layout), plan.dtype)
+    if plan.loaded:
+        plan.loaded(x, w, y, bias)
+        return y
+    with runtime.simulated() if plan.place == "sim" else contextlib.nullcontext():
         _convolve(plan, x, w, y)
     if bias is not None:
-        _add_bias(plan, move(bias), y)
+        y += bias if plan.shape.layout == "NHWC" else bias[:, None, None]
     return y
 
 
-def _add_bias(plan: _Plan, bias: Array, y: Array) -> None:
-    bias = arrays.packed(bias, plan.dtype)
-    if plan.place == "gpu" and 0 < y.size < 2**31:  # so that each size is a C++ int
-        cuda_bias.add(bias, y, plan.shape)
-    else:
-        y += bias if plan.shape.layout == "NHWC" else bias[:, None, None]
-
-
 def _convolve(plan: _Plan, x: Array, w: Array, y: Array) -> None:
-    shape, layout = plan.shape, plan.shape.layout
     if plan.is_plain:
-        w = arrays.in_layout(w, layout)
-        plan.method.run(arrays.packed(x, plan.dtype), arrays.packed(w, plan.dtype), y, shape)
+        plan.method.run(x, w, y, plan.shape)
     else:
-        x, y = arrays.channels_first(x, layout), arrays.channels_first(y, layout)
-        wrapper.run(plan.method, x, w, y, shape)
+        x, y = (arrays.channels_first(array, plan.shape.layout) for array in (x, y))
+        wrapper.run(plan.method, x, w, y, plan.shape)

@@ -61,6 +61,11 @@ def _wait_kernel() -> Any:
     return runtime.cupy().RawKernel(_WAIT, "wait")
 
 
+def keep_busy(us: int) -> None:
+    """Make CuPy's current stream spin for about that long."""
+    _wait_kernel()((1,), (1,), (runtime.cupy().int64(us * _CYCLES_PER_US),))
+
+
 def on_gpu(call: Callable[[], object], runs: int = 25, seconds: float = 0.1) -> Timing:
     """Device time of all that `call` queues on CuPy's current stream, from a cold L2 cache.
 
@@ -77,7 +82,7 @@ def on_gpu(call: Callable[[], object], runs: int = 25, seconds: float = 0.1) -> 
     wait_us = 150
     while not _enough(times, runs, seconds):
         eviction.data.memset_async(0, eviction.nbytes)
-        _wait_kernel()((1,), (1,), (cupy.int64(wait_us * _CYCLES_PER_US),))
+        keep_busy(wait_us)
         start.record()
         launch_us = _wall_us(call)
         stop.record()

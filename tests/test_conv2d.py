@@ -80,6 +80,36 @@ def test_out_may_lie_over_an_input(method, accumulate, under, move, rng):
     np.testing.assert_allclose(arrays.to_host(operands[under]), expected, atol=1e-4)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("odd_one", ["x", "w", "bias"])
+@pytest.mark.parametrize("oddity", ["strided", "unaligned", "integers", "on the host"])
+def test_a_repeated_call_still_looks_at_its_arrays(odd_one, oddity, rng):
+    cupy = runtime.cupy()
+    sizes = {"x": (2, 8, 12, 12), "w": (16, 8, 3, 3), "bias": (16,)}
+    given = {name: cupy.asarray(rng.integers(-4, 5, size), "f4") for name, size in sizes.items()}
+    expected = convlab.conv2d(**given).get()
+    array = given[odd_one]
+    given[odd_one] = {
+        "strided": array.repeat(2, axis=-1)[..., ::2],
+        "unaligned": cupy.pad(array.ravel(), 1)[1:-1].reshape(array.shape),
+        "integers": array.astype("i4"),
+        "on the host": array.get(),
+    }[oddity]
+    np.testing.assert_array_equal(cupy.asnumpy(convlab.conv2d(**given)), expected)
+
+
+@pytest.mark.parametrize("convolve", [convlab.conv2d, convlab.binary_conv2d])
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [("stride", 1, True), ("stride", (1, 1), (1.0, 1)), ("padding", [1, 1], [1, 1.0])],
+)
+def test_a_remembered_call_lets_no_equal_fault_through(convolve, name, right, wrong):
+    x, w = np.ones((1, 1, 4, 4)), np.ones((1, 1, 3, 3))
+    assert convolve(x, w, method="numpy", **{name: right}).max() == 9
+    with pytest.raises(TypeError, match=name):
+        convolve(x, w, method="numpy", **{name: wrong})
+
+
 def test_a_device_array_stays_one():
     y = conv2d(cuda.to_device(X), cuda.to_device(W), method="direct")
     assert not isinstance(y, np.ndarray)

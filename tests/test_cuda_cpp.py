@@ -4,21 +4,23 @@ import math
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 import convlab
-from convlab import ConvShape, reference, runtime
+from convlab import ConvShape, reference, runtime, timer
 from convlab.bench.trial import options_of
 from convlab.kernels import (
-    cuda_bias,
     cuda_bits,
     cuda_depthwise,
     cuda_fp16,
     cuda_gemm,
     cuda_winograd,
+    driver,
     nvrtc,
 )
 from convlab.runtime import Gpu
@@ -68,27 +70,38 @@ def test_compiles_with_no_float64(module, gpu):
     assert not re.search(rb"\.(f64|tf32)", nvrtc.compile_to("PTX", text, gpu.compute_capability))
 
 
-@pytest.mark.parametrize("gpu", [T4, H100], ids=name_of)
-@pytest.mark.parametrize("itemsize", [2, 4, 8])
-def test_the_bias_compiles_in_its_own_type(itemsize, gpu):
-    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
-    text = nvrtc.source(cuda_bias.job_for(random_shape(cuda_gemm, 0), gpu, itemsize))
-    assert nvrtc.compile_to("CUBIN", text, gpu.compute_capability).startswith(b"\x7fELF")
-    ptx = nvrtc.compile_to("PTX", text, gpu.compute_capability)
-    assert set(re.findall(rb"add(?:\.rn)?\.f(\d+)", ptx)) == {b"%d" % (8 * itemsize)}
-
-
+@pytest.mark.parametrize("splits", [1, 2])
 @pytest.mark.parametrize("tiling", cuda_fp16.HOPPER_TILINGS[:2], ids=str)
-def test_the_assembler_lets_wgmma_overlap(tiling):
+def test_the_assembler_lets_wgmma_overlap(tiling, splits):
     compiler = pytest.importorskip("cuda.bindings.nvrtc", reason="needs a CUDA extra")
     shape = ConvShape.of((7, 37, 45, 61), (83, 37, 3, 3), padding=1)
-    text = nvrtc.source(cuda_fp16.job_with(shape, H100, tiling))
+    text = nvrtc.source(cuda_fp16.job_with(shape, H100, tiling, splits))
     _, program = compiler.nvrtcCreateProgram(text.encode(), b"fp16.cu", 0, [], [])
     options = [b"-arch=sm_90a", b"-std=c++17", b"--ptxas-options=-v"]
     compiler.nvrtcCompileProgram(program, len(options), options)
     log = bytearray(compiler.nvrtcGetProgramLogSize(program)[1])
     compiler.nvrtcGetProgramLog(program, log)
     assert b"registers" in log and b"serialized" not in log
+
+
+@pytest.mark.parametrize("gpu", [T4, H100], ids=name_of)
+@pytest.mark.parametrize("module", [cuda_gemm, cuda_winograd, cuda_fp16], ids=name_of)
+def test_only_a_small_layer_splits_its_sums(module, gpu):
+    def splits(images, side):
+        shape = ConvShape.of((images, 512, side, side), (256, 512, 3, 3), padding=1)
+        return module.job_for(shape, gpu).constants["SPLITS"]
+
+    assert splits(1, 7) > splits(64, 56) == 1
+
+
+@pytest.mark.parametrize("module", MODULES, ids=name_of)
+def test_a_kernel_that_starts_early_waits_for_the_last_one(module):
+    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
+    shape = ConvShape.of((1, 301, 7, 7), (301, 301, 3, 3))  # padded channels, and a split sum
+    job = module.job_for(replace(shape, groups=301) if module is cuda_depthwise else shape, H100)
+    entries = nvrtc.compile_to("PTX", nvrtc.source(job), 90).decode().split(".entry ")[1:]
+    waiting = {entry.partition("(")[0] for entry in entries if "griddepcontrol.wait" in entry}
+    assert waiting >= {launch.kernel for launch in job.launches[1:]}
 
 
 @pytest.mark.parametrize("module", [cuda_gemm, cuda_fp16, cuda_depthwise], ids=name_of)
@@ -124,10 +137,9 @@ def check_between_guards(module, job, shape):
     dtype = np.float16 if module is cuda_fp16 else np.float32
     x = rng.standard_normal(shape.x_shape, np.float32).astype(dtype)
     w = rng.standard_normal(shape.w_shape, np.float32).astype(dtype)
-    expected, allowed = (
-        reference.conv2d(x, w, **options),
-        reference.tolerance(dtype, x, w, **options),
-    )
+    bias = rng.standard_normal(shape.K, np.float32).astype(dtype)
+    expected = reference.conv2d(x, w, bias, **options)
+    allowed = reference.tolerance(dtype, x, w, bias, **options)
     if module is cuda_bits:
         expected, allowed, dtype = reference.binary_conv2d(x, w, **options), 0, np.int32
         x, w = cuda_bits.pack(x), cuda_bits.pack(w)
@@ -142,8 +154,10 @@ def check_between_guards(module, job, shape):
         return whole.view(dtype)[GUARD:-GUARD].reshape(size)
 
     buffers = [guarded(x.shape, x.dtype), guarded(w.shape, w.dtype), guarded(expected.shape, dtype)]
-    buffers[0][...], buffers[1][...] = x, w
-    nvrtc.load(job)(*buffers, allocate=lambda size: guarded((size,), np.uint8))
+    buffers.append(guarded(bias.shape, bias.dtype))
+    buffers += [guarded((size,), np.uint8) for size in job.workspace.values()]
+    buffers[0][...], buffers[1][...], buffers[3][...] = x, w, bias
+    driver.LoadedJob(job).launch([buffer.data.ptr for buffer in buffers])
     reference.assert_within(buffers[2], expected, allowed)
     assert all((guard.view(np.uint8) == 255).all() for guard in guards)
 
@@ -166,7 +180,8 @@ def test_the_code_for_older_cards(module, older, seed):
     if runtime.gpu().compute_capability < older.compute_capability:
         pytest.skip("this card is older still")
     shape = random_shape(module, 100 + seed)
-    check_between_guards(module, module.job_for(shape, replace(older, multiprocessors=2)), shape)
+    for card in (older, replace(older, multiprocessors=2)):  # too many to fill, and too few
+        check_between_guards(module, module.job_for(shape, card), shape)
 
 
 @pytest.mark.gpu
@@ -178,14 +193,14 @@ def test_every_float32_tiling(tiling, splits, width):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("channels", [3, 72])
+@pytest.mark.parametrize(("channels", "splits"), [(3, 1), (72, 1), (70, 3)])
 @pytest.mark.parametrize("tiling", cuda_fp16.HOPPER_TILINGS, ids=str)
-def test_every_hopper_tiling(tiling, channels):
+def test_every_hopper_tiling(tiling, channels, splits):
     if runtime.gpu().compute_capability != 90:
         pytest.skip("needs an H100 or H200")
     shape = ConvShape.of((3, channels, 15, 20), (264, channels, 3, 3), padding=1)
     small = replace(runtime.gpu(), multiprocessors=2)  # each block then takes several tiles
-    check_between_guards(cuda_fp16, cuda_fp16.job_with(shape, small, tiling), shape)
+    check_between_guards(cuda_fp16, cuda_fp16.job_with(shape, small, tiling, splits), shape)
 
 
 @pytest.mark.gpu
@@ -208,16 +223,58 @@ def test_depthwise_strips_and_staged_planes(size, taps, options):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("images", [1, 8])
-@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_the_bias_is_added_as_numpy_would(dtype, layout, images, rng):
-    shape = replace(ConvShape.of((images, 1, 9, 11), (7, 1, 1, 1)), layout=layout)
-    y, bias = (rng.standard_normal(size).astype(dtype) for size in (shape.y_shape, 7))
-    whole = runtime.cupy().asarray(np.pad(y.ravel(), GUARD))
-    cuda_bias.add(runtime.cupy().asarray(bias), whole[GUARD:-GUARD], shape)
-    y += bias if layout == "NHWC" else bias[:, None, None]
-    np.testing.assert_array_equal(whole.get(), np.pad(y.ravel(), GUARD))
+@pytest.mark.parametrize("method", ["cuda_gemm", "cuda_winograd", "cuda_depthwise"])
+@pytest.mark.parametrize(("channels", "side"), [(8, 41), (300, 5)], ids=["whole", "split"])
+def test_a_fused_bias_is_added_to_the_finished_sum(method, channels, side, rng):
+    groups = channels if method == "cuda_depthwise" else 1
+    x = rng.standard_normal((2, channels, side, side), "f4")
+    w = rng.standard_normal((channels, channels // groups, 3, 3), "f4")
+    bias = 1000 * rng.standard_normal(channels, "f4")
+    call = partial(convlab.conv2d, x, w, groups=groups, method=method)
+    np.testing.assert_array_equal(call(bias), call() + bias[:, None, None])
+
+
+@pytest.mark.gpu
+def test_calls_in_a_row_never_see_each_others_workspace(rng):
+    cupy = runtime.cupy()
+    x = cupy.asarray(rng.standard_normal((1, 128, 14, 14), "f4"))
+    w = cupy.asarray(rng.standard_normal((50, 96, 128, 3, 3), "f4"))
+    for method in ("cuda_gemm", "cuda_winograd"):
+        one_by_one = [convlab.conv2d(x, filters, method=method).get() for filters in w]
+        timer.keep_busy(20_000)  # all the calls then stand in the queue together
+        queued = [convlab.conv2d(x, filters, method=method) for filters in w]
+        np.testing.assert_array_equal(cupy.stack(queued).get(), one_by_one)
+
+
+@pytest.mark.gpu
+def test_threads_share_a_layer_on_streams_of_their_own():
+    cupy = runtime.cupy()
+    w = cupy.ones((64, 256, 3, 3), "f4")
+    images = [cupy.full((1, 256, 7, 7), value, "f4") for value in range(8)]
+    convlab.conv2d(images[0], w).get()
+
+    def work(x):
+        first = convlab.conv2d(x, w)  # the thread's first use of the card
+        with cupy.cuda.Stream(non_blocking=True):
+            rest = cupy.stack([convlab.conv2d(x, w) for _ in range(200)]).get()
+        return {*first.get().flat, *np.unique(rest)}
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, images)) == [{256 * 9 * value} for value in range(8)]
+
+
+@pytest.mark.gpu
+def test_a_call_can_be_captured_in_a_graph():
+    cupy = runtime.cupy()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, w = cupy.zeros((1, 256, 7, 7), "f4"), cupy.ones((64, 256, 3, 3), "f4")
+        y = convlab.conv2d(x, w)
+        stream.begin_capture()
+        convlab.conv2d(x, w, out=y)
+        graph = stream.end_capture()
+        x.fill(2)
+        graph.launch()
+        assert set(y.get().flat) == {2 * 256 * 9}
 
 
 @pytest.mark.gpu

@@ -21,6 +21,7 @@ CASES = {
         ("cuda_winograd", "N=2,C=37,H=13,K=83,R=3,W=10"),
         ("cuda_winograd", "N=2,C=7,H=9,K=5,R=3,dilation=2"),
         ("cuda_fp16", "N=2,C=72,H=13,K=83,R=3"),
+        ("cuda_fp16", "N=1,C=301,H=7,K=84,R=3"),
         ("cuda_fp16", "N=5,C=3,H=151,K=24,R=3"),
         ("cuda_depthwise", "N=2,C=5,H=29,K=10,R=5,stride=2,groups=5"),
         ("cuda_depthwise", "N=40,C=512,H=7,K=512,R=3,groups=512"),
@@ -29,7 +30,8 @@ CASES = {
     "full-size": [
         ("cuda_gemm", "resnet-down"),
         ("cuda_winograd", "resnet-28"),
-        ("cuda_fp16", "resnet-14"),
+        ("cuda_fp16", "resnet-7"),
+        ("cuda_fp16", "pointwise"),
         ("cuda_fp16", "dilated"),
         ("cuda_depthwise", "mobilenet-112"),
         ("cuda_depthwise", "convnext-56"),

@@ -58,18 +58,29 @@ INLINE void wait_for_batches() {
     if constexpr (CAPABILITY >= 80) asm volatile("cp.async.wait_group %0;" :: "n"(UNFINISHED) : "memory");
 }
 
+// Programmatic dependent launch, from Hopper on: a job's next kernel is started while the last one
+// is still ending, which hides most of the gap between them. It waits here for that one's results.
+// (Started earlier still, with launch_dependents, its blocks spread unevenly, and it is slower.)
+INLINE void wait_for_last_kernel() {
+    if constexpr (CAPABILITY >= 90) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
 // The last step of split-K. The parts are added in a fixed order, where atomics would round
-// differently from run to run.
-template <int PARTS>
-INLINE void add_parts(const float* __restrict__ parts, float* __restrict__ y) {
+// differently from run to run. PLANE neighbouring outputs share a bias.
+template <int PARTS, int PLANE, typename T>
+INLINE void add_parts(const float* parts, const T* bias, T* y) {
     constexpr int OUTPUTS = N * K * P * Q, RUN = run_length(OUTPUTS);
-    const int first = (blockIdx.x * blockDim.x + threadIdx.x) * RUN;
+    const unsigned first = (blockIdx.x * blockDim.x + threadIdx.x) * RUN;
     if (first >= OUTPUTS) return;
+    wait_for_last_kernel();
     alignas(16) float total[RUN] = {}, values[RUN];
 #pragma unroll 16
     for (int part = 0; part < PARTS; part++) {
         copy_vector<RUN>(values, parts + part * OUTPUTS + first);
         UNROLL for (int i = 0; i < RUN; i++) total[i] += values[i];
     }
-    copy_vector<RUN>(y + first, total);
+    alignas(16) T outputs[RUN];
+    UNROLL for (int i = 0; i < RUN; i++)
+        outputs[i] = T(bias ? total[i] + float(bias[(first + i) / PLANE % K]) : total[i]);
+    copy_vector<RUN>(y + first, outputs);
 }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from convlab import runtime
-from convlab.kernels import nvrtc
+from convlab.kernels import driver, nvrtc
 from convlab.kernels.method import Method
 from convlab.kernels.nvrtc import Job, Launch
 from convlab.runtime import Array, Gpu
@@ -69,5 +69,5 @@ METHOD = Method(
         if nvrtc.current_gpu().compute_capability < 80
         else None
     ),
-    **nvrtc.hooks(job_for),
+    **driver.hooks(job_for),
 )

@@ -25,7 +25,8 @@ constexpr int LOADS = ceil_div(SKIPPED + (OWN_COLUMNS - 1) * STRIDE_W + (TAPS - 
 constexpr int UNROLLED_ROWS = R * S <= 128 && ROWS <= 64 && TAPS == S ? ROWS : 1;
 
 // One strip of outputs. x, w and y are one plane each.
-INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict__ w, float* __restrict__ y, unsigned strip) {
+INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict__ w, float bias, float* __restrict__ y,
+                           unsigned strip) {
     const int p = strip / STRIPS_ACROSS * OWN_ROWS, q = strip % STRIPS_ACROSS * OWN_COLUMNS;
     const int top = p * STRIDE_H - PAD_TOP, left = q * STRIDE_W - PAD_LEFT - SKIPPED;
     x += top * W + left;
@@ -52,6 +53,9 @@ INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict_
         }
     }
 
+    UNROLL for (int i = 0; i < OWN_ROWS; i++)
+        UNROLL for (int j = 0; j < OWN_COLUMNS; j++) sums[i][j] += bias;
+
     constexpr int OUT_RUN = run_length(Q | OWN_COLUMNS);
     y += p * Q + q;
     UNROLL for (int i = 0; i < OWN_ROWS; i++)
@@ -60,24 +64,27 @@ INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict_
                 copy_vector<OUT_RUN>(y + i * Q + j, &sums[i][j]);
 }
 
-KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const float* __restrict__ w, float* __restrict__ y) {
+KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const float* __restrict__ w,
+                            const float* __restrict__ biases, float* __restrict__ y) {
     if constexpr (PLANES == 1) {
         const unsigned strip = blockIdx.x * THREADS + threadIdx.x, plane = strip / STRIPS;
-        if (plane < N * K)
-            convolve_strip(x + plane / (K / C) * H * W, w + plane % K * R * S, y + plane * P * Q, strip % STRIPS);
+        if (plane >= N * K) return;
+        const float bias = biases ? biases[plane % K] : 0;
+        convolve_strip(x + plane / (K / C) * H * W, w + plane % K * R * S, bias, y + plane * P * Q, strip % STRIPS);
     } else {
         // Sized so that the declarations stay legal for large planes, which never come here.
         constexpr int INPUTS = PLANES > 1 ? PLANES * H * W : 4, OUTPUTS = PLANES > 1 ? PLANES * P * Q : 4;
         __shared__ alignas(16) float inputs[INPUTS], outputs[OUTPUTS];
-        const int own = 4 * threadIdx.x, plane = threadIdx.x / STRIPS;
+        const int own = 4 * threadIdx.x, plane = threadIdx.x / STRIPS, k = (blockIdx.x * PLANES + plane) % K;
         UNROLL for (int i = 0; i < INPUTS; i += 4 * THREADS)
             if (i + own < INPUTS) start_copy<16>(inputs + i + own, x + blockIdx.x * INPUTS + i + own);
         end_batch();
         float taps[R * S];  // fetched while the planes are on their way
-        UNROLL for (int i = 0; i < R * S; i++) taps[i] = w[(blockIdx.x * PLANES + plane) % K * R * S + i];
+        UNROLL for (int i = 0; i < R * S; i++) taps[i] = w[k * R * S + i];
+        const float bias = biases ? biases[k] : 0;
         wait_for_batches<0>();
         __syncthreads();
-        convolve_strip(inputs + plane * H * W, taps, outputs + plane * P * Q, threadIdx.x % STRIPS);
+        convolve_strip(inputs + plane * H * W, taps, bias, outputs + plane * P * Q, threadIdx.x % STRIPS);
         __syncthreads();
         UNROLL for (int i = 0; i < OUTPUTS; i += 4 * THREADS)
             if (i + own < OUTPUTS) copy_vector<4>(y + blockIdx.x * OUTPUTS + i + own, outputs + i + own);

@@ -2,7 +2,7 @@
 
 import math
 
-from convlab.kernels import nvrtc
+from convlab.kernels import driver, nvrtc
 from convlab.kernels.method import Method
 from convlab.kernels.nvrtc import Job, Launch
 from convlab.runtime import Gpu
@@ -22,7 +22,7 @@ def job_with(shape: ConvShape, gpu: Gpu, rows: int, columns: int, planes: int = 
         shape, gpu, own_rows=rows, own_columns=columns, threads=threads, planes=planes
     )
     blocks = ceil_div(shape.N * shape.K * strips, threads)
-    launch = Launch("convolve", (blocks,), threads, ("x", "w", "y"))
+    launch = Launch("convolve", (blocks,), threads, ("x", "w", "bias", "y"))
     return Job("cuda_depthwise.cu", constants, [launch])
 
 
@@ -58,5 +58,5 @@ METHOD = Method(
     grouped=True,
     dtypes=("float32",),
     refusal=_refusal,
-    **nvrtc.hooks(job_for),
+    **driver.hooks(job_for),
 )

@@ -4,15 +4,25 @@
 // walks down the depth, (r, s, c), 64 values at a time, through a ring of STAGES buffers, and the
 // ring is already filling for the next tile while one is written out. In a buffer each pixel and
 // each filter is one row of 128 bytes. The row's eight 16-byte pieces are swizzled (piece ^ row % 8),
-// so that one piece of eight rows in a run covers all 32 banks.
+// so that one piece of eight rows in a run covers all 32 banks. Where there are too few tiles to fill
+// the card, SPLITS blocks share each tile's depth (split-K), and write float32 parts.
 //
 // A warp owns WARP_PIXELS x WARP_FILTERS outputs, as 16 x 8 fragments of 4 sums a lane. On most
 // cards it reads its operands into registers and multiplies them with mma. On Hopper four warps
 // together point wgmma at the buffer, and LOADERS more threads do nothing but keep the ring full.
 
-using Half = unsigned short;  // only the tensor cores do arithmetic on it
+struct Half {  // only the tensor cores do arithmetic on it
+    unsigned short bits;
+    Half() = default;
+    INLINE explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+    INLINE explicit operator float() const {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+        return value;
+    }
+};
 
-constexpr int DEPTH = R * S * PADDED_C, STEPS = ceil_div(DEPTH, 64), PIXELS = N * P * Q;
+constexpr int DEPTH = R * S * PADDED_C, STEPS = ceil_div(DEPTH, 64 * SPLITS), PIXELS = N * P * Q;
 constexpr int FILTER_TILES = ceil_div(K, TILE_FILTERS), TILES = ceil_div(PIXELS, TILE_PIXELS) * FILTER_TILES;
 constexpr int MULTIPLIERS = 32 * (TILE_PIXELS / WARP_PIXELS) * (TILE_FILTERS / WARP_FILTERS);
 constexpr bool WGMMA = LOADERS > 0;
@@ -28,11 +38,12 @@ INLINE int swizzled(int row, int column) { return column ^ (row % 8 * 8); }
 // Fills the channels up with zeros to a whole number of runs.
 template <int ROWS>
 INLINE void pad_channels(const Half* __restrict__ from, Half* __restrict__ to) {
+    wait_for_last_kernel();  // so that to wait for this kernel is to wait for both
     const unsigned first = (blockIdx.x * blockDim.x + threadIdx.x) * RUN;
     const int row = first / PADDED_C, c = first % PADDED_C;
     if (row >= ROWS) return;
     alignas(16) Half run[RUN];
-    UNROLL for (int i = 0; i < RUN; i++) run[i] = c + i < C ? from[row * C + c + i] : 0;
+    UNROLL for (int i = 0; i < RUN; i++) run[i] = c + i < C ? from[row * C + c + i] : Half{};
     copy_vector<RUN>(to + first, run);
 }
 KERNEL(256, 1) pad_x(const Half* from, Half* to) { pad_channels<N * H * W>(from, to); }
@@ -102,27 +113,27 @@ INLINE void start_wgmma(Sums& sums, const Stage& stage, int first_pixel, int fir
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-INLINE Half to_half(float value) {
-    Half half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
-}
+// A lane holds two neighbouring columns of each fragment. With the filters dealt to the rows in this
+// order, its columns are runs of NEIGHBOURS filters: one store each, and four lanes' runs adjoin.
+constexpr int OUT_RUN = SPLITS == 1 && K % 8 == 0 ? 8 : run_length(K);
+constexpr int NEIGHBOURS = OUT_RUN < 2 ? 2 : OUT_RUN, BUNCH = 4 * NEIGHBOURS;
+INLINE int filter_in_row(int row) { return row / BUNCH * BUNCH + row % 8 / 2 * NEIGHBOURS + row % BUNCH / 8 * 2 + row % 2; }
 
-// A lane holds two neighbouring columns of each fragment. With each 32 filters dealt to the rows in
-// this order, its columns of four fragments are 8 neighbouring filters: one 16-byte store.
-INLINE int filter_in_row(int row) { return row / 32 * 32 + row % 8 / 2 * 8 + row % 32 / 8 * 2 + row % 2; }
-
-INLINE void write_out(const Sums& sums, Half* y, int first_pixel, int first_filter) {
-    constexpr int OUT_RUN = K % 8 == 0 ? 8 : run_length(K);
+template <bool BIASED, typename T>
+INLINE void write_out(const Sums& sums, const Half* bias, T* y, int first_pixel, int first_filter) {
     const int lane = threadIdx.x % 32;
-    UNROLL for (int i = 0; i < WARP_PIXELS / 8; i++) {
-        UNROLL for (int j = 0; j < WARP_FILTERS / 32; j++) {
-            const int pixel = first_pixel + 8 * i + lane / 4, k = first_filter + 32 * j + lane % 4 * 8;
-            alignas(16) Half eight[8];
-            UNROLL for (int at = 0; at < 8; at++) eight[at] = to_half(sums[i / 2][4 * j + at / 2][i % 2 * 2 + at % 2]);
-            UNROLL for (int at = 0; at < 8; at += OUT_RUN)
-                if (pixel < PIXELS && (K % TILE_FILTERS == 0 || k + at < K))
-                    copy_vector<OUT_RUN>(y + pixel * K + k + at, eight + at);
+    UNROLL for (int j = 0; j < WARP_FILTERS / 4; j += OUT_RUN) {  // among the lane's columns
+        const int k = first_filter + j / NEIGHBOURS * BUNCH + lane % 4 * NEIGHBOURS + j % NEIGHBOURS;
+        alignas(16) Half biases[OUT_RUN];
+        if (BIASED) copy_vector<OUT_RUN>(biases, bias + min(k, K - OUT_RUN));
+        UNROLL for (int i = 0; i < WARP_PIXELS / 8; i++) {
+            const int pixel = first_pixel + 8 * i + lane / 4;
+            alignas(16) T run[OUT_RUN];
+            UNROLL for (int at = 0; at < OUT_RUN; at++) {
+                const float sum = sums[i / 2][(j + at) / 2][i % 2 * 2 + (j + at) % 2];
+                run[at] = T(BIASED ? sum + float(biases[at]) : sum);
+            }
+            if (pixel < PIXELS && (K % TILE_FILTERS == 0 || k < K)) copy_vector<OUT_RUN>(y + pixel * K + k, run);
         }
     }
 }
@@ -147,10 +158,10 @@ struct Loader {
     }
 
     INLINE void fetch_into(Stage& to) {
-        const unsigned depth = step * 64 + column, tap = depth / PADDED_C;
+        const unsigned depth = ((SPLITS == 1 ? 0 : blockIdx.y * STEPS) + step) * 64 + column, tap = depth / PADDED_C;
         const int down = tap / S * DILATION_H, right = tap % S * DILATION_W;
         const int offset = (down * W + right) * PADDED_C + depth % PADDED_C;
-        const bool real = DEPTH % 64 == 0 || depth < DEPTH;
+        const bool real = DEPTH % (64 * SPLITS) == 0 || depth < DEPTH;
         const Half* filter = w + (1LL * k * DEPTH + depth);
         UNROLL for (int i = 0; i < TILE_FILTERS; i += ROWS_AT_ONCE)
             start_copy<2 * RUN>(&to.filters[i + row][swizzled(row, column)], filter + 1LL * filter_in_row(i) * DEPTH,
@@ -178,13 +189,14 @@ struct Loader {
 INLINE void meet() { asm volatile("barrier.sync 1, %0;" :: "n"(MULTIPLIERS + LOADERS) : "memory"); }
 
 KERNEL(MULTIPLIERS + LOADERS, RESIDENT) convolve(const Half* __restrict__ x, const Half* __restrict__ w,
-                                                 Half* __restrict__ y) {
+                                                 const Half* __restrict__ bias, void* __restrict__ y) {
     extern __shared__ __align__(1024) Stage ring[];
     const bool loads = !WGMMA || threadIdx.x >= MULTIPLIERS;
     const unsigned place = threadIdx.x - (WGMMA ? MULTIPLIERS : 0);
     Loader loader{x, w, int(place / (64 / RUN)), int(place % (64 / RUN) * RUN)};
     if (loads) {
         loader.start_tile();
+        wait_for_last_kernel();
 #pragma unroll 1
         for (int step = 0; step < AHEAD; step++) loader.fetch_next(ring);
     }
@@ -229,6 +241,15 @@ KERNEL(MULTIPLIERS + LOADERS, RESIDENT) convolve(const Half* __restrict__ x, con
             // Only now do the sums exist: the compiler must not read them earlier.
             UNROLL for (int j = 0; j < WARP_FILTERS / 8; j++) asm volatile("" : FOUR(sums[0][j]) :: "memory");
         }
-        write_out(sums, y, tile / FILTER_TILES * TILE_PIXELS + warp_pixel, tile % FILTER_TILES * TILE_FILTERS + warp_filter);
+        const int first_pixel = tile / FILTER_TILES * TILE_PIXELS + warp_pixel;
+        const int first_filter = tile % FILTER_TILES * TILE_FILTERS + warp_filter;
+        if constexpr (SPLITS > 1)
+            write_out<false>(sums, bias, static_cast<float*>(y) + blockIdx.y * (PIXELS * K), first_pixel, first_filter);
+        else if (bias)
+            write_out<true>(sums, bias, static_cast<Half*>(y), first_pixel, first_filter);
+        else
+            write_out<false>(sums, bias, static_cast<Half*>(y), first_pixel, first_filter);
     }
 }
+
+KERNEL(256, 1) add_splits(const float* parts, const Half* bias, Half* y) { add_parts<SPLITS, 1>(parts, bias, y); }

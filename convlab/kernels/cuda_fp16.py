@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from convlab.kernels import nvrtc
+from convlab.kernels import driver, nvrtc, split_k
 from convlab.kernels.method import Method
 from convlab.kernels.nvrtc import Job, Launch
 from convlab.runtime import Gpu
@@ -32,7 +32,7 @@ HOPPER_TILINGS = (
     Tiling(128, 128, 16, 128, stages=6, loaders=128),
     Tiling(64, 128, 16, 128, stages=8, loaders=256),
     Tiling(192, 64, 16, 64, stages=7, loaders=256),
-    Tiling(64, 64, 16, 64, stages=4, loaders=128, resident=3),
+    Tiling(64, 64, 16, 64, stages=12, loaders=256),
 )
 
 
@@ -41,15 +41,16 @@ def _tiles(shape: ConvShape, tiling: Tiling) -> int:
     return pixel_tiles * ceil_div(shape.K, tiling.tile_filters)
 
 
-def _cycles(shape: ConvShape, gpu: Gpu, tiling: Tiling) -> float:
+def _cycles(shape: ConvShape, gpu: Gpu, tiling: Tiling, splits: int) -> float:
     """The time of the busiest multiprocessor. The factors are a fit to timings on Hopper."""
-    tiles = ceil_div(_tiles(shape, tiling), gpu.multiprocessors)
+    tiles = ceil_div(_tiles(shape, tiling) * splits, gpu.multiprocessors)
     pixels, filters = tiling.tile_pixels, tiling.tile_filters
-    per_step = 1.2 * (pixels + filters) + pixels * filters / 40  # the copies, and the multiplies
-    return tiles * (ceil_div(shape.depth, 64) + 2) * per_step
+    per_step = 2.06 * (pixels + filters) + pixels * filters / 59  # the copies, and the multiplies
+    steps = ceil_div(shape.depth, 64 * splits) + 3  # a tile's start and end cost about three
+    return tiles * steps * per_step + split_k.cycles(shape, splits)
 
 
-def job_with(shape: ConvShape, gpu: Gpu, tiling: Tiling) -> Job:
+def job_with(shape: ConvShape, gpu: Gpu, tiling: Tiling, splits: int = 1) -> Job:
     # A copy moves 4 or 8 channels, so other counts are first filled up with zeros.
     run = 4 if shape.C <= 4 or shape.C % 8 == 4 else 8
     padded_c = ceil_div(shape.C, run) * run
@@ -62,18 +63,23 @@ def job_with(shape: ConvShape, gpu: Gpu, tiling: Tiling) -> Job:
             workspace[f"padded {name}"] = 2 * rows * padded_c
     shared_bytes = tiling.stages * 128 * (tiling.tile_pixels + tiling.tile_filters)
     grid = (min(_tiles(shape, tiling), tiling.resident * gpu.multiprocessors),)
-    launches.append(Launch("convolve", grid, tiling.threads, (*inputs, "y"), shared_bytes))
+    launches.append(Launch("convolve", grid, tiling.threads, (*inputs, "bias", "y"), shared_bytes))
     constants = nvrtc.constants(shape, gpu, padded_c=padded_c, **asdict(tiling))
-    return Job("cuda_fp16.cu", constants, launches, workspace)
+    return split_k.applied(Job("cuda_fp16.cu", constants, launches, workspace), shape, splits)
 
 
 def job_for(shape: ConvShape, gpu: Gpu) -> Job:
-    if gpu.compute_capability == 90:
-        tiling = min(HOPPER_TILINGS, key=lambda tiling: _cycles(shape, gpu, tiling))
-    else:
+    tilings: tuple[Tiling, ...] = HOPPER_TILINGS
+    if gpu.compute_capability != 90:
         stages = 2 if gpu.compute_capability < 80 else 3
-        tiling = Tiling(128, 64 if shape.K <= 64 else 128, 64, 32, stages, resident=2)
-    return job_with(shape, gpu, tiling)
+        tilings = (Tiling(128, 64 if shape.K <= 64 else 128, 64, 32, stages, resident=2),)
+    options = (
+        (tiling, splits)
+        for tiling in tilings
+        for splits in split_k.choices(shape, ceil_div(shape.depth, 64))
+        if splits == 1 or _tiles(shape, tiling) * splits <= gpu.multiprocessors
+    )
+    return job_with(shape, gpu, *min(options, key=lambda option: _cycles(shape, gpu, *option)))
 
 
 METHOD = Method(
@@ -88,5 +94,5 @@ METHOD = Method(
         else None
     ),
     suits=lambda shape: shape.groups == 1,
-    **nvrtc.hooks(job_for),
+    **driver.hooks(job_for),
 )

@@ -54,7 +54,7 @@ INLINE Tap tap_at(unsigned step, int i) {
 }
 
 KERNEL(THREADS, RESIDENT) convolve(const float* __restrict__ x, const float* __restrict__ tiles,
-                                   float* __restrict__ y) {
+                                   const float* __restrict__ bias, float* __restrict__ y) {
     __shared__ alignas(16) float x_tile[STAGES][STEP][TILE_PIXELS];
     __shared__ alignas(16) float w_tile[STAGES][STEP][TILE_FILTERS];
 
@@ -103,6 +103,7 @@ KERNEL(THREADS, RESIDENT) convolve(const float* __restrict__ x, const float* __r
     const int down = threadIdx.x / 2 % 2 + threadIdx.x / (2 * ACROSS) * 2;
     alignas(16) float sums[OWN_FILTERS][OWN_PIXELS] = {};
 
+    wait_for_last_kernel();
     UNROLL for (int ahead = 0; ahead < STAGES - 1; ahead++) {
         if (first_step + ahead < end_step) fetch(first_step + ahead, ahead);
         end_batch();
@@ -127,17 +128,22 @@ KERNEL(THREADS, RESIDENT) convolve(const float* __restrict__ x, const float* __r
         stage = stage == STAGES - 1 ? 0 : stage + 1;
     }
 
+    const int first_filter = filter_tile * TILE_FILTERS + 4 * down;
+    auto below = [](int k) { return k / 4 * DOWN * 4 + k % 4; };  // a thread's filters come in runs of 4 too
+    if (SPLITS == 1 && bias) {
+        UNROLL for (int k = 0; k < OWN_FILTERS; k++) {
+            const float value = bias[group * GROUP_K + min(first_filter + below(k), GROUP_K - 1)];
+            UNROLL for (int j = 0; j < OWN_PIXELS; j++) sums[k][j] += value;
+        }
+    }
     y += blockIdx.y * (N * K * P * Q);
     UNROLL for (int j = 0; j < OWN_PIXELS; j += RUN) {
         const unsigned pixel = first_pixel + j * ACROSS + across * RUN;
-        const int first_filter = filter_tile * TILE_FILTERS + 4 * down;
         float* to = y + (pixel / (P * Q) * K + group * GROUP_K + first_filter) * (P * Q) + pixel % (P * Q);
-        UNROLL for (int k = 0; k < OWN_FILTERS; k++) {
-            const int below = k / 4 * DOWN * 4 + k % 4;
-            if (pixel < PIXELS && (GROUP_K % TILE_FILTERS == 0 || first_filter + below < GROUP_K))
-                copy_vector<RUN>(to + 1LL * below * P * Q, &sums[k][j]);
-        }
+        UNROLL for (int k = 0; k < OWN_FILTERS; k++)
+            if (pixel < PIXELS && (GROUP_K % TILE_FILTERS == 0 || first_filter + below(k) < GROUP_K))
+                copy_vector<RUN>(to + 1LL * below(k) * P * Q, &sums[k][j]);
     }
 }
 
-KERNEL(256, 1) add_splits(const float* parts, float* y) { add_parts<SPLITS>(parts, y); }
+KERNEL(256, 1) add_splits(const float* parts, const float* bias, float* y) { add_parts<SPLITS, P * Q>(parts, bias, y); }

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 
-from convlab.kernels import nvrtc, split_k
+from convlab.kernels import driver, nvrtc, split_k
 from convlab.kernels.method import Method
 from convlab.kernels.nvrtc import Job, Launch
 from convlab.runtime import Gpu
@@ -29,6 +29,7 @@ TILINGS = (
     # A small tile's step is over sooner than a load arrives, so it looks further ahead.
     Tiling(64, 64, own_pixels=8, own_filters=8, resident=8, stages=3),
     Tiling(64, 32, own_pixels=4, own_filters=8, resident=8, stages=4),
+    Tiling(32, 32, own_pixels=4, own_filters=8, resident=16, stages=4),
     Tiling(128, 16, own_pixels=4, own_filters=8, resident=8, stages=3),
 )
 # At a large stride no fetch coalesces, and it pays to share each among more filters.
@@ -66,7 +67,7 @@ def job_with(shape: ConvShape, gpu: Gpu, tiling: Tiling, splits: int) -> Job:
     filter_tiles = ceil_div(shape.K // shape.groups, tiling.tile_filters) * shape.groups
     launches = [
         Launch("arrange_filters", (filter_tiles * ceil_div(rows, 32),), 256, ("w", "tiles")),
-        Launch("convolve", (_blocks(shape, tiling),), tiling.threads, ("x", "tiles", "y")),
+        Launch("convolve", (_blocks(shape, tiling),), tiling.threads, ("x", "tiles", "bias", "y")),
     ]
     constants = nvrtc.constants(shape, gpu, step=step, **asdict(tiling))
     workspace = {"tiles": 4 * filter_tiles * rows * tiling.tile_filters}
@@ -86,5 +87,5 @@ METHOD = Method(
     "cuda-c++",
     grouped=True,
     dtypes=("float32",),
-    **nvrtc.hooks(job_for),
+    **driver.hooks(job_for),
 )

@@ -59,7 +59,7 @@ KERNEL(STEP * TILE_FILTERS, 1) transform_filters(const float* __restrict__ w, Fi
 }
 
 KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const FilterStep* __restrict__ steps,
-                            float* __restrict__ y) {
+                            const float* __restrict__ bias, float* __restrict__ y) {
     extern __shared__ float4 memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -115,6 +115,7 @@ KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const FilterStep* __res
             UNROLL for (int j = 0; j < 8; j++) sums[k][j] += filters[k] * patches[j];
     };
 
+    wait_for_last_kernel();
     fetch(first_step, 0);
     transform(0);
 #pragma unroll 1
@@ -144,8 +145,9 @@ KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const FilterStep* __res
             Vector<float, 2> columns[4];
             UNROLL for (int j = 0; j < 4; j++) columns[j] = output_transform(m(j), m(4 + j), m(8 + j), m(12 + j));
             UNROLL for (int i = 0; i < 2; i++) {
-                const auto row = output_transform(columns[0].at[i], columns[1].at[i], columns[2].at[i], columns[3].at[i]);
+                auto row = output_transform(columns[0].at[i], columns[1].at[i], columns[2].at[i], columns[3].at[i]);
                 if (wanted >= PATCHES || k >= K || p + i * DILATION_H >= P) continue;
+                if (SPLITS == 1 && bias) row = {row.at[0] + bias[k], row.at[1] + bias[k]};
                 float* to = y + (k * P + i * DILATION_H) * Q;
                 if (DILATION_W == 1 && Q % 2 == 0) {
                     copy_vector<2>(to, row.at);
@@ -158,4 +160,4 @@ KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const FilterStep* __res
     }
 }
 
-KERNEL(256, 1) add_splits(const float* parts, float* y) { add_parts<SPLITS>(parts, y); }
+KERNEL(256, 1) add_splits(const float* parts, const float* bias, float* y) { add_parts<SPLITS, P * Q>(parts, bias, y); }

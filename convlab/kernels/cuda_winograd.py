@@ -1,6 +1,6 @@
 """Winograd's F(2x2, 3x3) in CUDA C++, with the input and output transforms fused in."""
 
-from convlab.kernels import nvrtc, split_k
+from convlab.kernels import driver, nvrtc, split_k
 from convlab.kernels.method import Method
 from convlab.kernels.nvrtc import Job, Launch
 from convlab.runtime import Gpu
@@ -30,7 +30,7 @@ def job_for(shape: ConvShape, gpu: Gpu) -> Job:
 
     launches = [
         Launch("transform_filters", (filter_tiles * steps,), STEP * TILE_FILTERS, ("w", "steps")),
-        Launch("convolve", (blocks,), 256, ("x", "steps", "y"), _SHARED_BYTES),
+        Launch("convolve", (blocks,), 256, ("x", "steps", "bias", "y"), _SHARED_BYTES),
     ]
     workspace = {"steps": filter_tiles * steps * _FILTER_STEP_BYTES}
     job = Job("cuda_winograd.cu", nvrtc.constants(shape, gpu), launches, workspace)
@@ -63,5 +63,5 @@ METHOD = Method(
     dtypes=("float32",),
     refusal=_refusal,
     suits=_suits,
-    **nvrtc.hooks(job_for),
+    **driver.hooks(job_for),
 )

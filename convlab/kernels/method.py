@@ -46,3 +46,5 @@ class Method:
     fits: Callable[[ConvShape], bool] = lambda shape: True
     # Whether "auto" should take it, rather than the next in line.
     suits: Callable[[ConvShape], bool] = lambda shape: True
+    # A quicker `run`, for one shape on the current card: f(x, w, y, bias), where bias may be None.
+    load: Callable[[ConvShape], Callable[..., None]] | None = None

@@ -1,28 +1,21 @@
-"""Compiling a .cu file for one shape, keeping the result on disk, and launching it through CuPy.
+"""Compiling a .cu file for one shape, and keeping the result on disk.
 
 Every size reaches the compiler as a constant, so divisions become multiplications, short loops
 unroll, and guards that a shape does not need disappear.
 """
 
-import functools
 import hashlib
 import importlib
-import operator
 import os
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from convlab import runtime
-from convlab.kernels.method import fits_32_bits
-from convlab.runtime import Array, Gpu
+from convlab.runtime import Gpu
 from convlab.shape import ConvShape
-
-WORKSPACE_CAP = 512 * 2**20  # bytes of scratch memory for one call; more work goes in halves
 
 _FOLDER = Path(__file__).parent
 
@@ -32,7 +25,7 @@ class Launch:
     kernel: str
     grid: tuple[int, ...]
     threads: int
-    buffers: tuple[str, ...]  # its arguments: "x", "w", "y", or a name in the job's workspace
+    buffers: tuple[str, ...]  # its arguments: "x", "w", "bias", or a workspace's name; "y" last
     shared_bytes: int = 0
 
 
@@ -96,47 +89,5 @@ def cached_cubin(text: str, capability: int) -> Path:
     return path
 
 
-def load(job: Job) -> Callable[..., None]:
-    """The job as a function of x, w and y, for CuPy's current card."""
-    cupy = runtime.cupy()
-    capability = current_gpu().compute_capability
-    module = cupy.RawModule(path=str(cached_cubin(source(job), capability)))
-    names = ["x", "w", "y", *job.workspace]
-    steps = []
-    for launch in job.launches:
-        kernel = module.get_function(launch.kernel)
-        kernel.max_dynamic_shared_size_bytes = launch.shared_bytes
-        pick = operator.itemgetter(*map(names.index, launch.buffers))
-        steps.append((kernel.kernel, launch.grid, (launch.threads,), pick, launch.shared_bytes))
-    sizes = tuple(job.workspace.values())
-
-    def run(x: Array, w: Array, y: Array, allocate: Any = cupy.cuda.alloc) -> None:
-        # CuPy's pool hands freed scratch memory only to later work on the same stream.
-        buffers = [x, w, y, *map(allocate, sizes)]
-        for kernel, grid, block, pick, shared_bytes in steps:
-            kernel(grid, block, pick(buffers), shared_bytes)
-
-    return run
-
-
 def current_gpu() -> Gpu:
     return runtime.describe(runtime.current_device())
-
-
-def hooks(job_for: Callable[[ConvShape, Gpu], Job]) -> dict[str, Any]:
-    """A `Method`'s `run` and `fits`, from the function that plans its job."""
-
-    @functools.lru_cache(maxsize=1024)
-    def loaded(shape: ConvShape, device: int) -> Callable[..., None]:
-        return load(job_for(shape, runtime.describe(device)))
-
-    def run(x: Array, w: Array, y: Array, shape: ConvShape) -> None:
-        loaded(shape, runtime.current_device())(x, w, y)
-
-    def fits(shape: ConvShape) -> bool:
-        return (
-            fits_32_bits(shape)
-            and sum(job_for(shape, current_gpu()).workspace.values()) <= WORKSPACE_CAP
-        )
-
-    return {"run": run, "fits": fits}
