@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from convlab import arrays, choice, cuda, registry, runtime, wrapper
-from convlab.conv import conv2d
+from convlab.conv import conv2d, runs_on_gpu
 from convlab.kernels import cuda_bits, numpy_bits, one_channel, xnor
 from convlab.kernels.method import GRID_YZ_LIMIT, Method
 from convlab.runtime import Array
@@ -113,7 +113,7 @@ def _convolve(
     home = images.bits if isinstance(images, Packed) else images
     with arrays.on_card_of(home):
         place = choice.place_for(device)
-        card = runtime.current_device() if place == "gpu" else None
+        card = runtime.current_device() if runs_on_gpu(name, device) else None
         options = stride, padding, dilation, layout, name
         key = x_shape, w_shape, card, place, repr(options)
         plan = _PLANS.get(key) or _PLANS.keep(key, _plan(x_shape, w_shape, *options, place))

@@ -69,7 +69,8 @@ def conv2d(
     """
     images, w = arrays.as_array("x", x), arrays.as_array("w", w)
     on_card, place = runtime.is_cupy(images), choice.place_for(device)
-    card = runtime.current_device() if on_card or place == "gpu" else None
+    # A CPU method leaves CUDA alone, which a forked process cannot use.
+    card = runtime.current_device() if on_card or runs_on_gpu(method, device) else None
     if on_card and images.data.device_id != card:
         with images.device:
             return conv2d(

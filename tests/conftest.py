@@ -1,8 +1,11 @@
+import importlib.util
+
 import numpy as np
 import pytest
 from hypothesis import settings
+from numba_ptx import ptx_of
 
-from convlab import runtime
+from convlab import runtime, simulator
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,3 +19,16 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def also_compiled(monkeypatch):
+    """Numba must take each simulated kernel too, or the test would fail on a GPU alone."""
+    launch = simulator.launch
+
+    def launch_and_compile(kernel, grid, block, args, shared_bytes):
+        launch(kernel, grid, block, args, shared_bytes)
+        ptx_of(kernel, args)
+
+    if importlib.util.find_spec("numba_cuda") and not runtime.has_gpu():
+        monkeypatch.setattr(simulator, "launch", launch_and_compile)

@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from ladder import NUMBA_CUDA, Way
+from numba_ptx import ptx_of
 
 import convlab
 from convlab import binary, cuda, kernels, runtime, simulator
@@ -59,15 +60,8 @@ def test_compiles_with_no_float64_by_accident(name, capability):
     pytest.importorskip("numba_cuda", reason="needs a CUDA extra")
     if runtime.has_gpu():
         pytest.skip("the other tests compile for this card, which a stand-in card would upset")
-    from numba import typeof
-
     kernel, _, _, arguments = launches()[name]
-    signature = tuple(typeof(argument) for argument in arguments)
-    # Numba compiles a device function for the current card, and there may be none.
-    card = mock.Mock(compute_capability=capability)
-    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        function = kernel.dispatcher.py_func
-        ptx, _ = runtime.numba_cuda().compile_ptx(function, signature, cc=capability)
+    ptx = ptx_of(kernel, arguments, capability)
     assert f".target sm_{capability[0]}{capability[1]}" in ptx
     assert (".f64" in ptx) == (name in FLOAT64_BY_DESIGN)
     assert ".local" not in ptx  # a thread's own arrays have all become registers

@@ -7,6 +7,7 @@ import functools
 import inspect
 import linecache
 import os
+import site
 import sys
 import sysconfig
 import time
@@ -17,6 +18,7 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+import numba
 import numpy as np
 
 from convlab import runtime, simulator
@@ -30,7 +32,14 @@ MOST_SECONDS = 2.0  # of processor time; for an endless loop whose every line is
 MOST_STEPS = 6000  # trips of a kernel's loops
 
 _PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
-_LIBRARIES = (_PACKAGE, "<frozen", *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+_LIBRARIES = (
+    _PACKAGE,
+    "<frozen",
+    sysconfig.get_path("stdlib"),
+    site.getusersitepackages(),
+    *(folder for folder in site.getsitepackages() if folder != sys.prefix),  # Windows lists it
+    *(f"{library.__path__[0]}{os.sep}" for library in (np, numba)),  # perhaps on PYTHONPATH
+)
 
 
 @dataclass

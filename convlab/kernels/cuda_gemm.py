@@ -29,7 +29,7 @@ TILINGS = (
     # A small tile's step is over sooner than a load arrives, so it looks further ahead.
     Tiling(64, 64, own_pixels=8, own_filters=8, resident=8, stages=3),
     Tiling(64, 32, own_pixels=4, own_filters=8, resident=8, stages=4),
-    Tiling(32, 32, own_pixels=4, own_filters=8, resident=16, stages=4),
+    Tiling(32, 32, own_pixels=4, own_filters=8, resident=16, stages=3),
     Tiling(128, 16, own_pixels=4, own_filters=8, resident=8, stages=3),
 )
 # At a large stride no fetch coalesces, and it pays to share each among more filters.

@@ -9,6 +9,8 @@ from numba import float32, int32, uint32
 
 from convlab import cuda
 
+pytestmark = pytest.mark.usefixtures("also_compiled")
+
 LANE = np.arange(64) % 32
 
 
@@ -162,8 +164,8 @@ def test_shuffles_and_votes():
         out[4, t] = cuda.ballot_sync(0xFFFFFFFF, t % 32 > 29)
         out[5, t] = cuda.any_sync(0xFFFFFFFF, t == 40) + 2 * cuda.all_sync(0xFFFFFFFF, t < 40)
         out[6, t] = cuda.match_any_sync(0xFFFFFFFF, t // 8) & cuda.lanemask_lt()
-        out[7, t] = cuda.syncthreads_count(t > 9) + cuda.syncthreads_or(t == 63)
-        out[8, t] = cuda.syncthreads_and(t > 0) + cuda.warpsize
+        out[7, t] = cuda.syncthreads_count(int(t > 9)) + cuda.syncthreads_or(int(t == 63))
+        out[8, t] = cuda.syncthreads_and(t) + cuda.warpsize
 
     out, t = np.zeros((9, 64), np.int64), np.arange(64)
     kernel[1, 64](out)

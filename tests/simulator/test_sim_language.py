@@ -14,6 +14,8 @@ from convlab import cuda
 from convlab.simulator import intrinsics
 from convlab.simulator.builder import Builder
 
+pytestmark = pytest.mark.usefixtures("also_compiled")
+
 TAPS = (3, -1, 4, 1)
 STEPS = ((0, 1), (1, 0), (-1, -1))
 TABLE = np.array([[2, 7, 1], [8, 2, 8]], np.int16)
@@ -99,7 +101,7 @@ def tuples(i, x):
 
 
 def rarer_forms(i, x):
-    total = (i in range(40, 2, -3)) + (i not in [1, 2]) + np.sum(TABLE[1]) + TABLE[0, 1:].min()
+    total = (i in range(40, 2, -3)) + (i not in [1, 2]) + np.sum(TABLE[1]) + TABLE[0, 1:].sum()
     for step in [-1, 2]:
         for r, s in np.ndindex(TABLE.shape):
             total += step * TABLE[r, s] * (r + i) * s
