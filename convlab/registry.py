@@ -60,8 +60,8 @@ AUTO = {
     "cpu": ("numba_simd", "numpy"),
     "sim": ("depthwise", "depthwise_plain", "direct"),
     "gpu": (
-        "cuda_depthwise",
         "cuda_fp16",
+        "cuda_depthwise",
         "cuda_winograd",
         "cuda_gemm",
         "depthwise",

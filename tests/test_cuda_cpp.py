@@ -119,14 +119,21 @@ def test_a_t4_is_refused_what_it_lacks(module, monkeypatch):
     assert module.METHOD.refusal(shape) is None
 
 
-def test_auto_on_a_t4_takes_the_next_rung(monkeypatch):
-    def chosen(gpu):
-        monkeypatch.setattr(nvrtc, "current_gpu", lambda: gpu)
-        shape = ConvShape.of((8, 64, 28, 28), (64, 64, 3, 3), padding=1)
-        tables = convlab.registry.METHODS, convlab.registry.AUTO
-        return convlab.choice.choose("auto", "gpu", shape, np.dtype("f4"), *tables)[0].name
-
-    assert (chosen(H100), chosen(T4)) == ("cuda_winograd", "cuda_gemm")
+@pytest.mark.parametrize(
+    ("gpu", "dtype", "channels", "filters", "expected"),
+    [
+        (H100, "f4", 64, 64, "cuda_winograd"),
+        (T4, "f4", 64, 64, "cuda_gemm"),  # the next rung
+        (H100, "f4", 1, 64, "cuda_depthwise"),
+        (H100, "f2", 1, 64, "cuda_fp16"),  # a network's first layer, on a grey picture
+        (H100, "f2", 1, 1, "cuda_depthwise"),
+    ],
+)
+def test_what_auto_takes(gpu, dtype, channels, filters, expected, monkeypatch):
+    monkeypatch.setattr(nvrtc, "current_gpu", lambda: gpu)
+    shape = ConvShape.of((8, channels, 28, 28), (filters, channels, 3, 3), padding=1)
+    tables = convlab.registry.METHODS, convlab.registry.AUTO
+    assert convlab.choice.choose("auto", "gpu", shape, np.dtype(dtype), *tables)[0].name == expected
 
 
 def check_between_guards(module, job, shape):

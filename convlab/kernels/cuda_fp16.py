@@ -93,6 +93,7 @@ METHOD = Method(
         if nvrtc.current_gpu().compute_capability < 75
         else None
     ),
-    suits=lambda shape: shape.groups == 1,
+    # A few filters on one channel would leave a tile nearly empty; they are depthwise work.
+    suits=lambda shape: shape.groups == 1 and (shape.C > 1 or shape.K >= 8),
     **driver.hooks(job_for),
 )
