@@ -120,18 +120,20 @@ def test_a_t4_is_refused_what_it_lacks(module, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "dtype", "channels", "filters", "expected"),
+    ("gpu", "dtype", "layout", "channels", "filters", "expected"),
     [
-        (H100, "f4", 64, 64, "cuda_winograd"),
-        (T4, "f4", 64, 64, "cuda_gemm"),  # the next rung
-        (H100, "f4", 1, 64, "cuda_depthwise"),
-        (H100, "f2", 1, 64, "cuda_fp16"),  # a network's first layer, on a grey picture
-        (H100, "f2", 1, 1, "cuda_depthwise"),
+        (H100, "f4", "NCHW", 64, 64, "cuda_winograd"),
+        (T4, "f4", "NCHW", 64, 64, "cuda_gemm"),  # the next rung
+        (H100, "f4", "NCHW", 1, 64, "cuda_depthwise"),
+        (H100, "f2", "NHWC", 1, 64, "cuda_fp16"),  # a network's first layer, on a grey picture
+        (H100, "f2", "NCHW", 1, 64, "cuda_depthwise"),
+        (H100, "f2", "NHWC", 1, 1, "cuda_depthwise"),
     ],
 )
-def test_what_auto_takes(gpu, dtype, channels, filters, expected, monkeypatch):
+def test_what_auto_takes(gpu, dtype, layout, channels, filters, expected, monkeypatch):
     monkeypatch.setattr(nvrtc, "current_gpu", lambda: gpu)
     shape = ConvShape.of((8, channels, 28, 28), (filters, channels, 3, 3), padding=1)
+    shape = replace(shape, layout=layout)
     tables = convlab.registry.METHODS, convlab.registry.AUTO
     assert convlab.choice.choose("auto", "gpu", shape, np.dtype(dtype), *tables)[0].name == expected
 

@@ -82,6 +82,11 @@ def job_for(shape: ConvShape, gpu: Gpu) -> Job:
     return job_with(shape, gpu, *min(options, key=lambda option: _cycles(shape, gpu, *option)))
 
 
+def _suits(shape: ConvShape) -> bool:
+    # One channel is depthwise work too, which is quicker in NCHW or for only a few filters.
+    return shape.groups == 1 and (shape.C > 1 or (shape.layout == "NHWC" and shape.K >= 8))
+
+
 METHOD = Method(
     "cuda_fp16",
     "tensor cores: float16, summed in float32",
@@ -93,7 +98,6 @@ METHOD = Method(
         if nvrtc.current_gpu().compute_capability < 75
         else None
     ),
-    # A few filters on one channel would leave a tile nearly empty; they are depthwise work.
-    suits=lambda shape: shape.groups == 1 and (shape.C > 1 or shape.K >= 8),
+    suits=_suits,
     **driver.hooks(job_for),
 )
