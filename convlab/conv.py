@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlab import arrays, choice, registry, runtime, wrapper
+from convlab.kernels import relayout
 from convlab.kernels.method import Method
 from convlab.runtime import Array
 from convlab.shape import ConvShape, PaddingLike, PairLike
@@ -27,7 +28,8 @@ class _Plan:
     dtype: np.dtype[Any]
     method: Method
     place: str
-    is_plain: bool  # the method takes this as it stands, with no help from the wrapper
+    is_whole: bool  # the method takes this in one piece
+    is_plain: bool  # and in this layout and type, with no help from the wrapper
 
     @functools.cached_property
     def loaded(self) -> Callable[..., None] | None:
@@ -134,13 +136,9 @@ def plan_for(
     if bias and bias[0] != (shape.K,):
         raise ValueError(f"bias must have shape ({shape.K},), one value a filter, not {bias[0]}")
     method, place = choice.choose(name, place, shape, dtype, registry.METHODS, registry.AUTO)
-    is_plain = (
-        0 not in x[0] + w[0]
-        and layout in method.layouts
-        and dtype.name in method.dtypes
-        and wrapper.takes_whole(method, shape)
-    )
-    return _Plan(shape, shape.y_shape, dtype, method, place, is_plain)
+    is_whole = 0 not in x[0] + w[0] and wrapper.takes_whole(method, shape)
+    is_plain = is_whole and layout in method.layouts and dtype.name in method.dtypes
+    return _Plan(shape, shape.y_shape, dtype, method, place, is_whole, is_plain)
 
 
 def _can_write_into(out: Array, plan: _Plan, *inputs: Array) -> bool:
@@ -161,16 +159,19 @@ def _compute(plan: _Plan, x: Array, w: Array, bias: Array, flip: bool, y: Array 
         bias = arrays.packed(move(bias), plan.dtype)
     if y is None:
         y = runtime.array_module(x).empty(plan.y_shape, plan.dtype)
+    layout = plan.shape.layout
     if plan.is_plain:
-        x = arrays.packed(x, plan.dtype)
-        w = arrays.packed(arrays.in_layout(w, plan.shape.layout), plan.dtype)
+        x, w = arrays.packed(x, plan.dtype), relayout.packed_as(w, layout, plan.dtype)
     if plan.loaded:
         plan.loaded(x, w, y, bias)
-        return y
-    with runtime.simulated() if plan.place == "sim" else contextlib.nullcontext():
-        _convolve(plan, x, w, y)
-    if bias is not None:
-        y += bias if plan.shape.layout == "NHWC" else bias[:, None, None]
+    elif plan.is_whole and plan.method.load:
+        images, result = arrays.channels_first(x, layout), arrays.channels_first(y, layout)
+        wrapper.run_whole(plan.method, images, w, result, plan.shape, bias)
+    else:
+        with runtime.simulated() if plan.place == "sim" else contextlib.nullcontext():
+            _convolve(plan, x, w, y)
+        if bias is not None:
+            y += bias if layout == "NHWC" else bias[:, None, None]
     return y
 
 

@@ -1,6 +1,6 @@
 """Bringing any convolution down to the plain case that one kernel takes.
 
-Everything here sees NCHW views. Only `_run_whole` cares how they lie in memory.
+Everything here sees NCHW views. Only `run_whole` cares how they lie in memory.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from convlab import runtime
-from convlab.arrays import in_layout, is_packed, packed
+from convlab.arrays import channels_first, in_layout, is_packed, packed
 from convlab.errors import Unsupported
+from convlab.kernels import relayout
 from convlab.kernels.method import Method
 from convlab.runtime import Array
 from convlab.shape import ConvShape
@@ -26,7 +27,7 @@ def takes_whole(method: Method, shape: ConvShape) -> bool:
 def run(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> None:
     """Fill `y`, in as many pieces as the method needs."""
     for piece in pieces(method, x, w, y, shape):
-        _run_whole(method, *piece)
+        run_whole(method, *piece)
 
 
 def pieces(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> Iterator[Piece]:
@@ -40,15 +41,23 @@ def pieces(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> It
             yield from pieces(method, *half)
 
 
-def _run_whole(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> None:
+def run_whole(
+    method: Method, x: Array, w: Array, y: Array, shape: ConvShape, bias: Array = None
+) -> None:
+    """Fill `y`, through copies in the method's layout and type. A bias needs `method.load`."""
     if shape.layout not in method.layouts:
         shape = replace(shape, layout=method.layouts[0])
     dtype: np.dtype[Any] = y.dtype if y.dtype.name in method.dtypes else np.dtype(np.float32)
-    x, w, y = (in_layout(array, shape.layout) for array in (x, w, y))
-    result = y if is_packed(y, dtype) else runtime.array_module(y).empty(y.shape, dtype)
-    method.run(packed(x, dtype), packed(w, dtype), result, shape)
-    if result is not y:
-        y[...] = result
+    x, w = (relayout.packed_as(array, shape.layout, dtype) for array in (x, w))
+    result = view = in_layout(y, shape.layout)
+    if not is_packed(view, dtype):
+        result = runtime.array_module(y).empty(view.shape, dtype)
+    if method.load and bias is not None:
+        method.load(shape)(x, w, result, packed(bias, dtype))
+    else:
+        method.run(x, w, result, shape)
+    if result is not view:
+        relayout.copy(channels_first(result, shape.layout), y)
 
 
 def _halves(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> Iterator[Piece]:

@@ -15,6 +15,7 @@ from convlab.bench import trial, workloads
 
 CASES = {
     # Ragged, and between them on every branch: split sums, padded channels, staged planes.
+    # The larger float16 ones also pass through the change of layout.
     "awkward": [
         ("cuda_gemm", "N=3,C=37,H=13,K=83,R=3,W=11"),
         ("cuda_gemm", "N=1,C=150,H=9,K=10,R=5,stride=4,groups=2"),
@@ -23,6 +24,7 @@ CASES = {
         ("cuda_fp16", "N=2,C=72,H=13,K=83,R=3"),
         ("cuda_fp16", "N=1,C=301,H=7,K=84,R=3"),
         ("cuda_fp16", "N=5,C=3,H=151,K=24,R=3"),
+        ("cuda_fp16", "N=3,C=70,H=27,K=132,R=1,W=28"),
         ("cuda_depthwise", "N=2,C=5,H=29,K=10,R=5,stride=2,groups=5"),
         ("cuda_depthwise", "N=40,C=512,H=7,K=512,R=3,groups=512"),
         ("cuda_bits", "N=2,C=70,H=13,K=83,R=3"),

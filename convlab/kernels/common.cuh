@@ -16,6 +16,17 @@ __host__ __device__ constexpr int run_length(int count) {
 // 0 <= index < size in one comparison: as unsigned, a negative index is huge.
 INLINE bool within(int index, int size) { return unsigned(index) < unsigned(size); }
 
+struct Half {  // only the tensor cores do arithmetic on it
+    unsigned short bits;
+    Half() = default;
+    INLINE explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+    INLINE explicit operator float() const {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+        return value;
+    }
+};
+
 // LENGTH neighbouring values, which move with one load or store.
 template <typename T, int LENGTH>
 struct alignas(sizeof(T) * LENGTH) Vector {

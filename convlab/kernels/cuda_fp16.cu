@@ -11,17 +11,6 @@
 // cards it reads its operands into registers and multiplies them with mma. On Hopper four warps
 // together point wgmma at the buffer, and LOADERS more threads do nothing but keep the ring full.
 
-struct Half {  // only the tensor cores do arithmetic on it
-    unsigned short bits;
-    Half() = default;
-    INLINE explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
-    INLINE explicit operator float() const {
-        float value;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-        return value;
-    }
-};
-
 constexpr int DEPTH = R * S * PADDED_C, STEPS = ceil_div(DEPTH, 64 * SPLITS), PIXELS = N * P * Q;
 constexpr int FILTER_TILES = ceil_div(K, TILE_FILTERS), TILES = ceil_div(PIXELS, TILE_PIXELS) * FILTER_TILES;
 constexpr int MULTIPLIERS = 32 * (TILE_PIXELS / WARP_PIXELS) * (TILE_FILTERS / WARP_FILTERS);

@@ -1,0 +1,44 @@
+// Between NCHW and NHWC, and between float16 and float32 on the way.
+//
+// Each of the N images is a matrix of ROWS x COLUMNS, to be transposed: channels by pixels, or pixels
+// by channels. A block reads a tile along its rows and writes it along its columns, so both sides
+// are coalesced. A shared row has an odd length, which spreads a column over the banks.
+
+template <int BYTES> struct Floating { using Type = float; };
+template <> struct Floating<2> { using Type = Half; };
+using From = Floating<FROM_BYTES>::Type;
+using To = Floating<TO_BYTES>::Type;
+
+constexpr int DOWN = ceil_div(ROWS, TILE_ROWS), ACROSS = ceil_div(COLUMNS, TILE_COLUMNS);
+constexpr int TILE = TILE_ROWS * TILE_COLUMNS;
+constexpr int IN_RUN = run_length(COLUMNS | TILE_COLUMNS), OUT_RUN = run_length(ROWS | TILE_ROWS);
+
+KERNEL(THREADS, 1) transpose(const From* __restrict__ x, To* __restrict__ y) {
+    __shared__ float tile[TILE_ROWS][TILE_COLUMNS | 1];
+    const int image = blockIdx.x / (DOWN * ACROSS) * ROWS * COLUMNS;
+    const int top = blockIdx.x / ACROSS % DOWN * TILE_ROWS, left = blockIdx.x % ACROSS * TILE_COLUMNS;
+
+    // All of a thread's loads are on their way before it waits for the first.
+    Vector<From, IN_RUN> loaded[ceil_div(TILE, THREADS * IN_RUN)] = {};
+    UNROLL for (int turn = 0; turn * THREADS * IN_RUN < TILE; turn++) {
+        const unsigned i = (turn * THREADS + threadIdx.x) * IN_RUN;
+        const int row = top + i / TILE_COLUMNS, column = left + i % TILE_COLUMNS;
+        if (i < TILE && row < ROWS && column < COLUMNS)
+            copy_vector<IN_RUN>(loaded[turn].at, x + image + row * COLUMNS + column);
+    }
+    UNROLL for (int turn = 0; turn * THREADS * IN_RUN < TILE; turn++) {
+        const unsigned i = (turn * THREADS + threadIdx.x) * IN_RUN;
+        UNROLL for (int j = 0; j < IN_RUN; j++)
+            if (i < TILE) tile[i / TILE_COLUMNS][i % TILE_COLUMNS + j] = float(loaded[turn].at[j]);
+    }
+    __syncthreads();
+
+    UNROLL for (int turn = 0; turn * THREADS * OUT_RUN < TILE; turn++) {
+        const unsigned i = (turn * THREADS + threadIdx.x) * OUT_RUN;
+        const int row = top + i % TILE_ROWS, column = left + i / TILE_ROWS;
+        if (i >= TILE || row >= ROWS || column >= COLUMNS) continue;
+        Vector<To, OUT_RUN> run;
+        UNROLL for (int j = 0; j < OUT_RUN; j++) run.at[j] = To(tile[i % TILE_ROWS + j][i / TILE_ROWS]);
+        copy_vector<OUT_RUN>(y + image + column * ROWS + row, run.at);
+    }
+}
