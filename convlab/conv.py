@@ -28,8 +28,7 @@ class _Plan:
     dtype: np.dtype[Any]
     method: Method
     place: str
-    is_whole: bool  # the method takes this in one piece
-    is_plain: bool  # and in this layout and type, with no help from the wrapper
+    is_plain: bool  # the method takes this as it is, with no help from the wrapper
 
     @functools.cached_property
     def loaded(self) -> Callable[..., None] | None:
@@ -138,7 +137,7 @@ def plan_for(
     method, place = choice.choose(name, place, shape, dtype, registry.METHODS, registry.AUTO)
     is_whole = 0 not in x[0] + w[0] and wrapper.takes_whole(method, shape)
     is_plain = is_whole and layout in method.layouts and dtype.name in method.dtypes
-    return _Plan(shape, shape.y_shape, dtype, method, place, is_whole, is_plain)
+    return _Plan(shape, shape.y_shape, dtype, method, place, is_plain)
 
 
 def _can_write_into(out: Array, plan: _Plan, *inputs: Array) -> bool:
@@ -160,24 +159,11 @@ def _compute(plan: _Plan, x: Array, w: Array, bias: Array, flip: bool, y: Array 
     if y is None:
         y = runtime.array_module(x).empty(plan.y_shape, plan.dtype)
     layout = plan.shape.layout
-    if plan.is_plain:
-        x, w = arrays.packed(x, plan.dtype), relayout.packed_as(w, layout, plan.dtype)
     if plan.loaded:
-        plan.loaded(x, w, y, bias)
-    elif plan.is_whole and plan.method.load:
+        filters = relayout.packed_as(w, layout, plan.dtype)
+        plan.loaded(arrays.packed(x, plan.dtype), filters, y, bias)
+    else:
         images, result = arrays.channels_first(x, layout), arrays.channels_first(y, layout)
-        wrapper.run_whole(plan.method, images, w, result, plan.shape, bias)
-    else:
         with runtime.simulated() if plan.place == "sim" else contextlib.nullcontext():
-            _convolve(plan, x, w, y)
-        if bias is not None:
-            y += bias if layout == "NHWC" else bias[:, None, None]
+            wrapper.run(plan.method, images, w, result, plan.shape, bias)
     return y
-
-
-def _convolve(plan: _Plan, x: Array, w: Array, y: Array) -> None:
-    if plan.is_plain:
-        plan.method.run(x, w, y, plan.shape)
-    else:
-        x, y = (arrays.channels_first(array, plan.shape.layout) for array in (x, y))
-        wrapper.run(plan.method, x, w, y, plan.shape)

@@ -1,6 +1,6 @@
 """Bringing any convolution down to the plain case that one kernel takes.
 
-Everything here sees NCHW views. Only `run_whole` cares how they lie in memory.
+Everything here sees NCHW views. Only `run` and `_run_whole` care how they lie in memory.
 """
 
 from collections.abc import Iterator
@@ -24,10 +24,16 @@ def takes_whole(method: Method, shape: ConvShape) -> bool:
     return (method.grouped or shape.groups == 1) and method.fits(shape)
 
 
-def run(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> None:
-    """Fill `y`, in as many pieces as the method needs."""
+def run(method: Method, x: Array, w: Array, y: Array, shape: ConvShape, bias: Array = None) -> None:
+    """Fill `y`, in as many pieces as the method needs, and add the bias."""
+    if method.load and x.size and y.size and takes_whole(method, shape):
+        _run_whole(method, x, w, y, shape, bias)
+        return
     for piece in pieces(method, x, w, y, shape):
-        run_whole(method, *piece)
+        _run_whole(method, *piece)
+    if bias is not None:
+        result = in_layout(y, shape.layout)  # so that the pass goes through memory in order
+        result += bias if shape.layout == "NHWC" else bias[:, None, None]
 
 
 def pieces(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> Iterator[Piece]:
@@ -41,7 +47,7 @@ def pieces(method: Method, x: Array, w: Array, y: Array, shape: ConvShape) -> It
             yield from pieces(method, *half)
 
 
-def run_whole(
+def _run_whole(
     method: Method, x: Array, w: Array, y: Array, shape: ConvShape, bias: Array = None
 ) -> None:
     """Fill `y`, through copies in the method's layout and type. A bias needs `method.load`."""
