@@ -43,6 +43,18 @@ def test_shared_memory_ends_at_48_kb():
         launch(kernel, 1, 1, (x,), dynamic_shared=4)
 
 
+def test_forms_that_numba_cuda_does_not_compile():
+    def kernel(x, out):
+        t = cuda.threadIdx.x
+        out[0, t] = cuda.syncthreads_count(t > 0)
+        out[1, t] = cuda.syncthreads_or(t == 3)
+        out[2, t] = cuda.syncthreads_and(t > 0)
+        out[3, t] = x[1:].min()
+
+    launch(kernel, 1, 4, (np.array([2, 7, 5, 9]), out := np.full((4, 4), -1)))
+    assert out.T.tolist() == [[3, 1, 0, 5]] * 4
+
+
 def plain_helper(value):
     return value
 
