@@ -83,8 +83,9 @@ def job_for(shape: ConvShape, gpu: Gpu) -> Job:
 
 
 def _suits(shape: ConvShape) -> bool:
-    # One channel is depthwise work too, which is quicker in NCHW or for only a few filters.
-    return shape.groups == 1 and (shape.C > 1 or (shape.layout == "NHWC" and shape.K >= 8))
+    # One channel is depthwise work too, which is quicker for a few filters, and for more in NCHW.
+    enough_filters = 8 if shape.layout == "NHWC" else 32
+    return shape.groups == 1 and (shape.C > 1 or shape.K >= enough_filters)
 
 
 METHOD = Method(
