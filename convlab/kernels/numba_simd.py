@@ -215,6 +215,7 @@ def refusal(shape: ConvShape) -> str | None:
     return None
 
 
+@functools.lru_cache(maxsize=64)  # the wrapper asks on every call
 def fits(shape: ConvShape) -> bool:
     rows, _ = _rows_behind(shape, min(shape.P, ceil_div(BAND_OUTPUTS, shape.Q)))
     staged = shape.C // shape.groups * shape.S * len(rows) * shape.Q
