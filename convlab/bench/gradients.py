@@ -102,9 +102,8 @@ def steps(
         results.setdefault(operation, []).append(result)
 
     peers = ["cudnn"] * ("cudnn" in available()) + ["pytorch"] * with_pytorch
+    types = ("float32", "float16") if runtime.has_gpu() else ("float32",)
     for work in layers:
-        has_half = runtime.has_gpu() and work.shape.groups == 1
-        types = ("float32", "float16") if has_half else ("float32",)
         for precision in (each for each in types if each in precisions):
             ways = [("auto", timed_run.layout_for(precision))]
             ways += [(peer, layout) for peer in peers for layout in LAYOUTS]

@@ -83,12 +83,13 @@ def headline(rec: Recording) -> str:
             for n in layers
         }
         speeds[path, against] = {n: _ratio(peers[n], rec.find(n, "auto", precision)) for n in peers}
-    for precision, short in _SHORT.items():
-        speeds[f"dense gradients, {short}", f"cuDNN {short}"] = {
-            f"{name} of {layer}": part.speedup(layer, "auto", precision)
-            for name, part in _gradient_parts(rec).items()
-            for layer in dense
-        }
+    for family in ("dense", "depthwise"):
+        for precision, short in _SHORT.items():
+            speeds[f"{family} gradients, {short}", f"cuDNN {short}"] = {
+                f"{name} of {layer}": part.speedup(layer, "auto", precision)
+                for name, part in _gradient_parts(rec).items()
+                for layer in rec.family(family)
+            }
     for precision, short in _SHORT.items():
         runs = [r for r in rec.network if r.precision == precision]
         speeds[f"ResNet-18 whole, {short}", f"PyTorch {short}"] = {
@@ -255,20 +256,24 @@ def _gradient_parts(rec: Recording) -> dict[str, Recording]:
 
 
 def gradients(rec: Recording, precision: str) -> str:
-    """Each gradient beside its peer, with the geometric mean of the speeds in the last row."""
+    """Each gradient beside its peer. Each family of layers ends with its speeds' geometric mean."""
     names = _gradient_parts(rec)
     parts = names.values()
-    layers = dict.fromkeys(r.layer for p in parts for r in p.results if r.precision == precision)
-    rows, means = [[layer] for layer in layers], ["geometric mean"]
-    for part in parts:
-        speeds = [part.speedup(layer, "auto", precision) for layer in layers]
-        for row, layer, speed in zip(rows, layers, speeds, strict=True):
-            row += (_time(part.find(layer, m, precision)) for m in ("auto", "cudnn", "pytorch"))
-            row.append(_times(speed))
-        known = [speed for speed in speeds if speed]
-        means += "", "", "", _times(statistics.geometric_mean(known) if known else None)
+    timed = {r.layer for part in parts for r in part.results if r.precision == precision}
+    table = []
+    for family in dict.fromkeys(layer.family for layer in rec.layers.values()):
+        layers = [layer for layer in rec.family(family) if layer in timed]
+        rows, means = [[layer] for layer in layers], [f"{family}: geometric mean"]
+        for part in parts:
+            speeds = [part.speedup(layer, "auto", precision) for layer in layers]
+            for row, layer, speed in zip(rows, layers, speeds, strict=True):
+                row += (_time(part.find(layer, m, precision)) for m in ("auto", "cudnn", "pytorch"))
+                row.append(_times(speed))
+            known = [speed for speed in speeds if speed]
+            means += "", "", "", _times(statistics.geometric_mean(known) if known else None)
+        table += rows + [means] * (len(rows) > 1)
     columns = (title for name in names for title in (f"{name}: auto", "cuDNN", "PyTorch", "speed"))
-    return _table(["layer", *columns], rows + [means] * (len(rows) > 1))
+    return _table(["layer", *columns], table)
 
 
 def network(rec: Recording) -> str:
