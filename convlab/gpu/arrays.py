@@ -110,7 +110,7 @@ def to_memory_of(home: Any, array: Array) -> Any:
 
 def channels_first(array: Array, layout: str) -> Array:
     """An NCHW view of an array that is in `layout`."""
-    return array.transpose(0, 3, 1, 2) if layout == "NHWC" else array
+    return array.transpose((0, 3, 1, 2)) if layout == "NHWC" else array
 
 
 def in_layout(array: Array, layout: str) -> Array:

@@ -35,7 +35,8 @@ class Method:
     residual, either of which may be None.
 
     A gradient's method is `run(dy, w, dx, shape)` or `run(x, dy, dw, shape)`, with the shape of the
-    forward convolution.
+    forward convolution. Its job takes the same three, then a bias and a residual. Only the input's
+    gradient gets a bias, of C values, from `conv_transpose2d`. With NHWC, dw is channels last too.
     """
 
     name: str

@@ -16,9 +16,9 @@ AUTO = {
         "cuda_gemm depthwise implicit_gemm",
     },
     "binary_conv2d": {"cpu": "numpy", "sim": "xnor", "gpu": "cuda_bits xnor"},
-    # A gradient also takes the names of conv2d's methods: see ops/gradients.py. For the input's,
-    # "auto" chooses as conv2d does, except in the simulator.
-    "conv2d_grad_input": {"cpu": "numpy", "sim": "direct", "gpu": "cuda_gemm direct"},
+    # These are the input gradient's own kernels. If none fits, "auto" chooses as conv2d does.
+    "conv2d_grad_input": {"cpu": "", "sim": "direct", "gpu": ""},
+    # Here each name is the gradient's own kernel if that fits, and else conv2d's method.
     "conv2d_grad_weight": {
         "cpu": "numpy",
         "sim": "direct",

@@ -95,3 +95,14 @@ def choose(
         other = best("gpu" if place == "gpu" else "cpu")
         raise Unsupported(f"method {method.name!r} {reason}; method {other.name!r} can do this")
     return method
+
+
+def own_kernels(
+    operation: str, name: str, place: Place, shape: ConvShape, dtype: Any
+) -> dict[str, Method]:
+    """The kernels written for a gradient that can serve this call, by name, with the best first."""
+    check_name("conv2d", name)
+    own, card = registry.BY_OPERATION[operation], runtime.gpu() if place == "gpu" else None
+    names = registry.AUTO[operation][place].split() if name == "auto" else [name]
+    able = (own[n] for n in names if n in own and not why_not(own[n], place, card, shape, dtype))
+    return {m.name: m for m in able if name != "auto" or m.is_preferred(shape, card)}

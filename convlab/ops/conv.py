@@ -1,5 +1,6 @@
 """`conv2d`: check the arguments, choose a method, and make the plan that runs it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from convlab.gpu.runtime import Array
 from convlab.kernels import epilogue, registry
 from convlab.kernels.epilogue import Epilogue
 from convlab.kernels.layout import relayout
+from convlab.kernels.method import Method
 from convlab.ops import choice, wrapper
 from convlab.ops.dispatch import Operands, Plan, dispatch
 from convlab.shape import ConvShape, PaddingLike, PairLike
@@ -91,12 +93,24 @@ def plan_conv2d(
         w = w[:, :, ::-1, ::-1] if flip else w
         wrapper.run(method, x, w, y, shape, Epilogue(bias, residual, activation))
 
+    launch = launcher(method, place, shape, dtype, operands, activation, flip)
+    return Plan(place, shape.y_shape, dtype, launch or fill)
+
+
+def launcher(
+    method: Method, place: choice.Place, shape: ConvShape, dtype: np.dtype[Any], operands: Operands,
+    activation: str | None = None, flip: int = 0,
+) -> Callable[..., None] | None:  # fmt: skip
+    """Return a plan's `fill` that calls the method's job itself, or None if it needs the wrapper.
+
+    A small layer is over in a few microseconds, which is less than the wrapper takes. A gradient's
+    two inputs take the places of x and w, and like w the second is an NCHW view.
+    """
+    layout = shape.layout
     needs_no_copy = place == "gpu" and layout in method.layouts and dtype.name in method.dtypes
     if not (method.job_for and needs_no_copy and wrapper.takes_whole(method, shape)):
-        return Plan(place, shape.y_shape, dtype, fill)
-
-    # A small layer is over in a few microseconds, so a job is called without the wrapper.
-    job = epilogue.load(method.job_for, Epilogue(None, residual, activation), shape)
+        return None
+    job = epilogue.load(method.job_for, Epilogue(None, operands.get("residual"), activation), shape)
     as_taken = operands | {"w": arrays.in_layout(operands["w"], layout)}
     are_ready = all(runtime.is_cupy(a) and arrays.is_packed(a, dtype) for a in as_taken.values())
 
@@ -109,4 +123,4 @@ def plan_conv2d(
             )
         job(x, w, y, bias, residual)
 
-    return Plan(place, shape.y_shape, dtype, launch)
+    return launch

@@ -2,11 +2,12 @@
 
 Each is itself a convolution, so every forward method can compute it. The input's gradient is the
 transposed convolution of dy. The filters' gradient slides dy over x, and sums over the images as
-if they were channels. Where `kernels/gradient` has a kernel of the method's name, that is used.
+if they were channels. But a kernel of the method's name in `kernels/gradient` comes first, wherever
+it can serve the call.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,15 +15,16 @@ import numpy as np
 
 from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
-from convlab.kernels import registry
+from convlab.kernels import depthwise, registry
 from convlab.kernels.epilogue import NONE
 from convlab.kernels.method import Method
 from convlab.ops import choice, wrapper
+from convlab.ops.conv import launcher
 from convlab.ops.dispatch import Operands, Plan, dispatch
-from convlab.ops.transpose import transposed
+from convlab.ops.transpose import INPUT, transposed
 from convlab.shape import LAYOUTS, ConvShape, PaddingLike, PairLike
 
-INPUT, WEIGHT = "conv2d_grad_input", "conv2d_grad_weight"
+WEIGHT = "conv2d_grad_weight"
 
 
 def conv2d_grad_input(
@@ -64,10 +66,12 @@ def conv2d_grad_weight(
     """The gradient of `w` in `y = conv2d(x, w, ...)`, given `dy`, the gradient of `y`.
 
     The options are those of that call. The result has the shape `w_shape`, which is
-    (K, C/groups, R, S) in either layout, and lives where `x` does.
+    (K, C/groups, R, S) in either layout, and lives where `x` does. With NHWC it lies channels last
+    in memory, as the filters best do.
     """
     options = w_shape, stride, padding, dilation, groups, layout
-    return dispatch(plan_grad_weight, method, device, {"x": x, "dy": dy}, options)
+    dw = dispatch(plan_grad_weight, method, device, {"x": x, "dy": dy}, options)
+    return arrays.channels_first(dw, layout)
 
 
 def plan_grad_input(
@@ -77,12 +81,11 @@ def plan_grad_input(
     shape = _forward_shape(
         _sizes("x_shape", x_shape), operands["w"].shape, operands["dy"], *options
     )
-    choice.check_name("conv2d", name)
-    is_own = place == "sim" if name == "auto" else name in registry.BY_OPERATION[INPUT]
-    if not is_own:
-        run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype)
+    method = next(iter(choice.own_kernels(INPUT, name, place, shape, dtype).values()), None)
+    if method is None or method.job_for:  # the jobs also serve conv_transpose2d
+        given = {"x": operands["dy"], "w": operands["w"]}
+        run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype, given)
         return Plan(place, shape.x_shape, dtype, lambda dx, dy, w: run_backwards(dx, dy, w))
-    method = choice.choose(INPUT, name, place, shape, dtype, _methods(INPUT))
 
     def fill(dx: Array, dy: Array, w: Array) -> None:
         dx, dy = (arrays.channels_first(array, shape.layout) for array in (dx, dy))
@@ -94,18 +97,26 @@ def plan_grad_input(
 def plan_grad_weight(
     place: choice.Place, name: str, operands: Operands, w_shape: Sequence[int], *options: Any
 ) -> Plan:
+    """With NHWC, the plan's result is (K, R, S, C/groups)."""
     dtype = arrays.result_type(operands)
     shape = _forward_shape(
         operands["x"].shape, _sizes("w_shape", w_shape), operands["dy"], *options
     )
-    choice.check_name("conv2d", name)
-    method = choice.choose(WEIGHT, name, place, shape, dtype, _methods(WEIGHT))
+    methods = _stand_ins() | choice.own_kernels(WEIGHT, name, place, shape, dtype)
+    method, layout = choice.choose(WEIGHT, name, place, shape, dtype, methods), shape.layout
+    given = {"x": operands["x"], "w": arrays.channels_first(operands["dy"], layout)}
+    launch = launcher(method, place, shape, dtype, given)
 
     def fill(dw: Array, x: Array, dy: Array) -> None:
-        x, dy = (arrays.channels_first(array, shape.layout) for array in (x, dy))
-        run(method, x, dy, dw, shape)
+        dy = arrays.channels_first(dy, layout)
+        if launch:
+            launch(dw, x, dy)
+        else:
+            x, dw = (arrays.channels_first(array, layout) for array in (x, dw))
+            run(method, x, dy, dw, shape)
 
-    return Plan(place, shape.w_shape, dtype, fill)
+    K, C, R, S = shape.w_shape
+    return Plan(place, (K, R, S, C) if layout == "NHWC" else (K, C, R, S), dtype, fill)
 
 
 def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
@@ -156,11 +167,9 @@ def run(method: Method, first: Array, second: Array, result: Array, shape: ConvS
 
 
 @functools.cache
-def _methods(operation: str) -> dict[str, Method]:
-    """A gradient's own kernels, and the forward methods that stand behind its other names."""
-    adapt: Callable[[Method], Method] = _for_grad_weight if operation == WEIGHT else lambda m: m
-    forward = {name: adapt(method) for name, method in registry.METHODS.items()}
-    return forward | registry.BY_OPERATION[operation]
+def _stand_ins() -> dict[str, Method]:
+    """The forward methods, as methods for the filters' gradient."""
+    return {name: _for_grad_weight(method) for name, method in registry.METHODS.items()}
 
 
 def _rearranged(shape: ConvShape) -> tuple[slice, slice, ConvShape]:
@@ -200,8 +209,12 @@ def _for_grad_weight(forward: Method) -> Method:
     def within_limits(shape: ConvShape) -> bool:
         return shape.N == 1 or wrapper.takes_whole(forward, _rearranged(shape)[2])
 
+    # A single image can look depthwise, but its filters would be as large as dy.
+    def is_preferred(shape: ConvShape, card: Any) -> bool:
+        new = _rearranged(shape)[2]
+        return forward not in depthwise.METHODS and forward.is_preferred(new, card)
+
     return replace(
         forward, operation=WEIGHT, run=run, job_for=None, layouts=LAYOUTS,
-        why_unsupported=why_unsupported, within_limits=within_limits,
-        is_preferred=lambda shape, card: forward.is_preferred(_rearranged(shape)[2], card),
+        why_unsupported=why_unsupported, within_limits=within_limits, is_preferred=is_preferred,
     )  # fmt: skip

@@ -3,6 +3,8 @@
 Input i reaches output `i * stride + r * dilation - padding` through tap r. So the outputs that
 leave one remainder by the stride all use the same few taps: they are an ordinary stride-1
 convolution with a sub-filter. One such convolution for each remainder, interleaved, is the whole.
+
+It is also the input's gradient of a convolution, so a job written for that does it in one launch.
 """
 
 import itertools
@@ -14,10 +16,13 @@ from typing import Any, NamedTuple
 from convlab.gpu import arrays
 from convlab.gpu.runtime import Array
 from convlab.kernels.epilogue import Epilogue
+from convlab.kernels.method import Method
 from convlab.ops import choice, wrapper
-from convlab.ops.conv import check_bias
+from convlab.ops.conv import check_bias, launcher
 from convlab.ops.dispatch import Operands, Plan, dispatch
 from convlab.shape import ConvShape, PaddingLike, Pair, PairLike, pair, whole_number
+
+INPUT = "conv2d_grad_input"
 
 
 class Phase(NamedTuple):
@@ -135,13 +140,36 @@ def _plan(
     check_bias(operands, forward.C)  # our filters are its channels
     # With output_padding as large as the stride, x is smaller than the forward result.
     size = arrays.channels_first(operands["x"], layout).shape[2:]
-    return Plan(place, forward.x_shape, dtype, transposed(forward, size, place, method, dtype))
+    fill = transposed(forward, size, place, method, dtype, operands)
+    return Plan(place, forward.x_shape, dtype, fill)
 
 
 def transposed(
-    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any
+    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any, operands: Operands
 ) -> Callable[..., None]:
     """Return `fill(y, x, w, bias)`, which runs `forward` backwards on images `x` of that size."""
+    if size == (forward.P, forward.Q):
+        for method in choice.own_kernels(INPUT, name, place, forward, dtype).values():
+            # Widening float16 for such a job would lose to a forward method on the tensor cores.
+            has_type = name != "auto" or dtype.name in method.dtypes
+            if method.job_for and has_type and wrapper.takes_whole(method, forward):
+                launch = launcher(method, place, forward, dtype, operands)
+                return launch or _through_copies(method, forward, dtype)
+    return _by_phases(forward, size, place, name, dtype)
+
+
+def _through_copies(method: Method, forward: ConvShape, dtype: Any) -> Callable[..., None]:
+    def fill(y: Array, x: Array, w: Array, bias: Array = None) -> None:
+        x, y = (arrays.channels_first(array, forward.layout) for array in (x, y))
+        bias = None if bias is None else arrays.packed(bias, dtype)
+        wrapper.run_whole(method, x, w, y, forward, Epilogue(bias))
+
+    return fill
+
+
+def _by_phases(
+    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any
+) -> Callable[..., None]:
     choice.check_name("conv2d", name)
     C, K, R, S = forward.K, forward.C, forward.R, forward.S  # our channels are its filters
     groups, layout = forward.groups, forward.layout

@@ -111,8 +111,8 @@ def _fill(
         given, out = {"dy": images(first), "w": second}, images(result)
         plan, arguments = gradients.plan_grad_input, (out.shape, *geometry)
     else:
-        given, out = {"x": images(first), "dy": images(second)}, result
-        plan, arguments = gradients.plan_grad_weight, (out.shape, *geometry)
+        given, out = {"x": images(first), "dy": images(second)}, images(result)
+        plan, arguments = gradients.plan_grad_weight, (result.shape, *geometry)
     dispatch(plan, options.method, "auto", given, arguments, out)
 
 

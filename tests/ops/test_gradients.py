@@ -14,6 +14,7 @@ from convlab.gpu import arrays, runtime
 from convlab.kernels import registry
 from convlab.kernels.gradient import direct_grad_input, direct_grad_weight
 from convlab.ops import gradients
+from convlab.simulator import host
 
 each_gradient = pytest.mark.parametrize("name", [gradients.INPUT, gradients.WEIGHT])
 AUTO = [Way("auto"), Way("auto", "sim")] + [Way("direct")] * runtime.has_gpu()
@@ -37,7 +38,8 @@ def assert_right(got, name, args, options):
 def check(name, way, x, w, dy, options):
     args = arguments(name, x, w, dy)
     got = getattr(convlab, name)(*args, method=way.name, device=way.device, **options)
-    assert got.dtype == x.dtype and got.flags.c_contiguous
+    layout = options.get("layout") if name == gradients.WEIGHT else "NCHW"  # dw lies as x does
+    assert got.dtype == x.dtype and arrays.in_layout(got, layout).flags.c_contiguous
     assert_right(got, name, args, options)
 
 
@@ -96,6 +98,13 @@ def test_the_fast_paths_in_the_simulator(
         w_shape = 2, *w_shape[1:]
     way = Way(method, "sim")
     check(name, way, *arrays_for(rng, x_shape, w_shape, options, way.dtype), options)
+
+
+def test_the_simulators_device_arrays_give_dw_its_usual_shape(rng):
+    options = {"layout": "NHWC"}
+    x, w, dy = arrays_for(rng, (2, 5, 6, 4), (3, 4, 2, 1), options, "f4")
+    dw = conv2d_grad_weight(host.to_device(x), host.to_device(dy), w.shape, **options)
+    assert_right(dw.copy_to_host(), gradients.WEIGHT, (x, dy, w.shape), options)
 
 
 @each_gradient
