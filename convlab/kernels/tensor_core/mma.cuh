@@ -13,3 +13,17 @@ INLINE void mma(float (&sums)[4], const unsigned* a, const unsigned* b) {
                 : FOUR(sums) : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
     }
 }
+
+// TF32 is float32 with 10 bits after the point. The tensor cores would cut the rest off, where this rounds.
+INLINE unsigned to_tf32(float value) {
+    unsigned rounded;
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(value));
+    return rounded;
+}
+
+// sums (16 x 8) += a (16 x 8) times b (8 x 8), from Ampere on. Each register holds one value in place
+// of mma's two, so the fragments are the same bytes of the same rows.
+INLINE void mma_tf32(float (&sums)[4], const unsigned* a, const unsigned* b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+        : FOUR(sums) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
