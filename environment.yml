@@ -9,6 +9,7 @@ dependencies:
   - ipywidgets>=7.7
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
+  - ml_dtypes>=0.5
   - nbformat>=5.10
   - numba>=0.61
   - numpy>=2.0,<2.5  # numba-cuda 0.30 calls np.row_stack, which NumPy 2.5 removed

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from convlab import floats
 from convlab.shape import ConvShape
 
 _CEILINGS = {"relu": np.inf, "relu6": 6}
+_TF32_PRODUCT = 2.0**-10 + 2.0**-22  # its error, where each factor is rounded to 11 bits
 
 
 def conv2d(
@@ -41,7 +43,7 @@ def conv2d(
     if shape.layout == "NHWC":
         y = y.transpose(0, 2, 3, 1)
     if residual is not None:
-        y += residual
+        y += residual.astype(np.float64)
     return y if activation is None else y.clip(0, _CEILINGS[activation])
 
 
@@ -93,12 +95,15 @@ def binary_conv2d(x: Any, w: Any, **options: Any) -> Any:
     return conv2d(np.where(x >= 0, 1, -1), np.where(w >= 0, 1, -1), **options).astype(np.int32)
 
 
-def tolerance(dtype: Any, x: Any, w: Any, bias: Any = None, **options: Any) -> Any:
+def tolerance(
+    dtype: Any, x: Any, w: Any, bias: Any = None, *, tf32: bool = False, **options: Any
+) -> Any:
     """The largest error that rounding explains, for each output of a result of type `dtype`.
 
     A sum of L products is rounded L times. The errors add up like a random walk, to about
-    sqrt(L) roundings of the terms' summed sizes; 8 more cover the short sums. float16 is summed in
-    float32, then rounded at most once before the bias, once after, and once after the residual.
+    sqrt(L) roundings of the terms' summed sizes; 8 more cover the short sums. A 16-bit type is
+    summed in float32, then rounded at most once before the bias, once after, and once after the
+    residual. With `tf32`, both factors of each product are rounded first.
     """
     options.pop("activation", None)  # clipping never makes an error larger
     residual = options.pop("residual", None)
@@ -108,17 +113,19 @@ def tolerance(dtype: Any, x: Any, w: Any, bias: Any = None, **options: Any) -> A
         sizes += abs(residual.astype(np.float64))
     summed_in = np.finfo(np.promote_types(dtype, np.float32))
     allowed = float(summed_in.eps) * (8 + float(np.sqrt(np.prod(w.shape[1:])))) * sizes
-    if dtype == np.float16:
+    if tf32 and dtype == np.float32:
+        allowed += _TF32_PRODUCT * conv2d(abs(x), abs(w), **options)
+    if np.dtype(dtype).name in floats.HALVES:
         rounded = abs(conv2d(x, w, **options)) + abs(conv2d(x, w, bias, **options))
         if residual is not None:
             rounded += abs(conv2d(x, w, bias, residual=residual, **options))
-        allowed += float(np.finfo(dtype).eps) / 2 * rounded
-    return allowed + float(np.finfo(dtype).smallest_subnormal)
+        allowed += float(floats.limits(dtype).eps) / 2 * rounded
+    return allowed + float(floats.limits(dtype).smallest_subnormal)
 
 
 def gradient_tolerance(
     dtype: Any, gradient: Callable[..., Any], first: Any, second: Any, sizes: Sequence[int],
-    **options: Any,
+    *, tf32: bool = False, **options: Any,
 ) -> Any:  # fmt: skip
     """Like `tolerance`, for `gradient(first, second, sizes, ...)`, one of the two above."""
     first, second = first.astype(np.float64), second.astype(np.float64)
@@ -129,17 +136,19 @@ def gradient_tolerance(
         shape = ConvShape.of(first.shape, sizes, **options)
         products = shape.N * shape.P * shape.Q
     roundings = float(np.finfo(np.promote_types(dtype, np.float32)).eps) * (8 + products**0.5)
+    if tf32 and dtype == np.float32:
+        roundings += _TF32_PRODUCT
     allowed = roundings * gradient(abs(first), abs(second), sizes, **options)
-    if dtype == np.float16:
-        allowed += float(np.finfo(dtype).eps) * abs(gradient(first, second, sizes, **options))
-    return allowed + float(np.finfo(dtype).smallest_subnormal)
+    if np.dtype(dtype).name in floats.HALVES:
+        allowed += float(floats.limits(dtype).eps) * abs(gradient(first, second, sizes, **options))
+    return allowed + float(floats.limits(dtype).smallest_subnormal)
 
 
 def assert_within(got: Any, expected: Any, allowed: Any) -> None:
     """Raise AssertionError unless every value is within `allowed` of its own. NaN never is."""
     if got.shape != expected.shape:
         raise AssertionError(f"the result has shape {got.shape}, not {expected.shape}")
-    wrong = ~(abs(got - expected) <= allowed)
+    wrong = ~(abs(got.astype(np.float64) - expected) <= allowed)
     if wrong.any():
         first = tuple(map(int, np.unravel_index(int(wrong.argmax()), wrong.shape)))
         raise AssertionError(
@@ -148,6 +157,9 @@ def assert_within(got: Any, expected: Any, allowed: Any) -> None:
         )
 
 
-def assert_matches(y: Any, x: Any, w: Any, bias: Any = None, **options: Any) -> None:
+def assert_matches(
+    y: Any, x: Any, w: Any, bias: Any = None, *, tf32: bool = False, **options: Any
+) -> None:
     """Raise AssertionError unless `y` is `conv2d(x, w, bias, ...)`, to the rounding of its type."""
-    assert_within(y, conv2d(x, w, bias, **options), tolerance(y.dtype, x, w, bias, **options))
+    allowed = tolerance(y.dtype, x, w, bias, tf32=tf32, **options)
+    assert_within(y, conv2d(x, w, bias, **options), allowed)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab import tensors
+from convlab import floats, tensors
 from convlab.gpu import runtime
 from convlab.gpu.runtime import Array
 from convlab.simulator import host
@@ -54,11 +54,18 @@ def float_type(name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype(np.float32)
     if dtype.kind == "f" and dtype.itemsize <= 8:
         return np.dtype(f"f{dtype.itemsize}")
-    raise TypeError(f"{name} must hold float16, float32, float64, integers or bools, not {dtype}")
+    if dtype.name == "bfloat16":
+        return floats.named("bfloat16")
+    kinds = "bfloat16, float16, float32, float64, integers or bools"
+    raise TypeError(f"{name} must hold {kinds}, not {dtype}")
 
 
 def result_type(operands: dict[str, Array]) -> np.dtype[Any]:
-    return np.result_type(*(float_type(name, array.dtype) for name, array in operands.items()))
+    """The widest of the arrays' types. Only float32 holds both float16 and bfloat16."""
+    types = {float_type(name, array.dtype) for name, array in operands.items()}
+    if len(types) == 1:
+        return types.pop()
+    return np.dtype(np.float64 if np.dtype(np.float64) in types else np.float32)
 
 
 def checked_out(out: Any, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

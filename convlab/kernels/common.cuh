@@ -4,6 +4,7 @@
 // the namespace `given`. A file declares each one that it takes with `using given::NAME;`.
 
 using given::CAPABILITY;  // the card's compute capability: 75 for a T4, 90 for an H100
+using given::BFLOAT;      // 1 if the 16-bit arrays hold bfloat16, and 0 for float16
 
 #define KERNEL(threads, blocks_per_multiprocessor) \
     extern "C" __global__ __launch_bounds__(threads, blocks_per_multiprocessor) void
@@ -20,16 +21,37 @@ __host__ __device__ constexpr int run_length(int count) {
 // 0 <= index < size in one comparison: as unsigned, a negative index is huge.
 INLINE bool within(int index, int size) { return unsigned(index) < unsigned(size); }
 
-struct Half {  // only the tensor cores do arithmetic on it
+// A float16 or a bfloat16, which is the upper half of a float32. Only the tensor cores do arithmetic on it.
+struct Half {
     unsigned short bits;
     Half() = default;
-    INLINE explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+    INLINE explicit Half(float value) {
+        if constexpr (!BFLOAT) {
+            asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+        } else if constexpr (CAPABILITY >= 80) {
+            asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+        } else {  // the same by hand: to the nearest, and a tie to the even one
+            const unsigned word = __float_as_uint(value);
+            bits = value != value ? 0x7fff : (word + 0x7fff + (word >> 16 & 1)) >> 16;
+        }
+    }
     INLINE explicit operator float() const {
+        if constexpr (BFLOAT) return __uint_as_float(unsigned(bits) << 16);
         float value;
         asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
         return value;
     }
 };
+
+// Two neighbours as floats, or zeros. They travel as one word, or each would take a register of its own.
+INLINE void load_run(float* to, const Half* from, bool inside = true) {
+    const unsigned pair = inside ? *reinterpret_cast<const unsigned*>(from) : 0;
+    if constexpr (BFLOAT)
+        to[0] = __uint_as_float(pair << 16), to[1] = __uint_as_float(pair & 0xffff0000);
+    else
+        asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
+            : "=f"(to[0]), "=f"(to[1]) : "r"(pair));
+}
 
 // LENGTH neighbouring values, which move with one load or store.
 template <typename T, int LENGTH>

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from convlab.cards import Card
 from convlab.gpu.job import Job, Launch, read_source
+from convlab.kernels import bfloat
 from convlab.kernels.epilogue import UNFUSED
 from convlab.shape import ConvShape
 
@@ -16,7 +17,7 @@ ENDING = ("bias", "residual", "y")  # the last buffers of a kernel that has an e
 
 def job(file: str, shape: ConvShape, card: Card, launches: list[Launch], **more: int) -> Job:
     """A job on `file` in this folder, with the constants of shape.cuh and `more` in capitals."""
-    constants = {letter: getattr(shape, letter) for letter in "NCHWKRSPQ"}
+    constants = {letter: getattr(shape, letter) for letter in "NCHWKRSPQ"} | bfloat.OFF
     constants["STRIDE_H"], constants["STRIDE_W"] = shape.stride
     constants["DILATION_H"], constants["DILATION_W"] = shape.dilation
     constants["PAD_TOP"], constants["PAD_LEFT"] = shape.top_left

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from convlab.gpu import launches, runtime
+from convlab.gpu import runtime
 from convlab.gpu.job import Job
 from convlab.gpu.runtime import Array
+from convlab.kernels import bfloat
 
 ACTIVATIONS = {"relu": np.inf, "relu6": 6}  # each clips its input between 0 and this
 UNFUSED = {"RESIDUAL": 0, "ACTIVATION": 0}  # the constants of epilogue.cuh, as a job is planned
@@ -84,9 +85,11 @@ def fused_job(
     return replace(job, constants=job.constants | fused)
 
 
-def load(job_for: Callable[..., Job], epilogue: Epilogue, *arguments: Any) -> Callable[..., None]:
-    """Like `launches.load`, for a job that ends in an epilogue of this kind."""
+def load(
+    job_for: Callable[..., Job], epilogue: Epilogue, *arguments: Any, dtype: np.dtype[Any]
+) -> Callable[..., None]:
+    """Like `launches.load`, for a job on this type that ends in an epilogue of this kind."""
     if epilogue.residual is None and not epilogue.activation:
-        return launches.load(job_for, *arguments)
-    has_residual = epilogue.residual is not None
-    return launches.load(fused_job, job_for, has_residual, epilogue.activation, *arguments)
+        return bfloat.load(job_for, *arguments, dtype=dtype)
+    fusion = epilogue.residual is not None, epilogue.activation
+    return bfloat.load(fused_job, job_for, *fusion, *arguments, dtype=dtype)

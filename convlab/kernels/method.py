@@ -47,7 +47,8 @@ class Method:
     operation: str = "conv2d"
     grouped: bool = False  # if not, it is given one group at a time
     layouts: tuple[str, ...] = ("NCHW",)
-    dtypes: tuple[str, ...] = ("float32", "float64")  # float16 is widened unless listed
+    dtypes: tuple[str, ...] = ("float32", "float64")  # 16-bit types are widened unless listed
+    tf32: bool = False  # whether it rounds float32 to TF32, which a caller must allow
     # Why it cannot serve a shape, or run on a card, as the end of "method 'name' ...", or None.
     why_unsupported: Callable[[ConvShape], str | None] = lambda shape: None
     card_lacks: Callable[[Card], str | None] = lambda card: None
@@ -55,3 +56,7 @@ class Method:
     within_limits: Callable[[ConvShape], bool] = lambda shape: True
     # Whether "auto" should take it, rather than the next in line. Without a GPU, `card` is None.
     is_preferred: Callable[[ConvShape, Any], bool] = lambda shape, card: True
+
+    def __post_init__(self) -> None:
+        if "float16" in self.dtypes and "bfloat16" not in self.dtypes:  # see bfloat.py
+            object.__setattr__(self, "dtypes", (*self.dtypes, "bfloat16"))

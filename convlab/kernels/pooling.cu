@@ -5,7 +5,7 @@
 
 #include "common.cuh"
 using given::PLANES, given::H, given::W, given::C;
-using given::BYTES, given::RUN;  // 2 for float16 or 4 for float32, and a vector's length
+using given::BYTES, given::RUN;  // 2 for a Half or 4 for float32, and a vector's length
 
 template <int SIZE> struct Number { using Type = float; };
 template <> struct Number<2> { using Type = Half; };

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from convlab.cards import Card
-from convlab.gpu import arrays, launches, runtime
+from convlab.gpu import arrays, runtime
 from convlab.gpu.job import Job, Launch, read_source
 from convlab.gpu.runtime import Array
+from convlab.kernels import bfloat
 from convlab.kernels.layout import relayout
 from convlab.shape import ceil_div
 
@@ -25,16 +26,16 @@ def job_for(sizes: tuple[int, ...], layout: str, itemsize: int, card: Card) -> J
     threads = planes * ceil_div(H, 2) * ceil_div(W, 2) * C // run
     launch = Launch("max_pool", (ceil_div(threads, 256),), 256, ("x", "y"))
     source = read_source(Path(__file__).with_suffix(".cu"))
-    return Job(card, source, constants, ("x", "y"), [launch])
+    return Job(card, source, constants | bfloat.OFF, ("x", "y"), [launch])
 
 
 def max_pool(x: Array, layout: str) -> Array:
-    """Pool an NCHW view of float16 or float32 that lies in `layout`."""
+    """Pool an NCHW view of float16, bfloat16 or float32 that lies in `layout`."""
     N, C, H, W = x.shape
     if runtime.is_cupy(x) and 0 < x.size <= 2**30:  # the kernel's indices have 32 bits
         sizes = {"N": N, "C": C, "H": ceil_div(H, 2), "W": ceil_div(W, 2)}
         y = runtime.cupy().empty([sizes[axis] for axis in layout], x.dtype)
-        job = launches.load(job_for, x.shape, layout, x.itemsize)
+        job = bfloat.load(job_for, x.shape, layout, x.itemsize, dtype=x.dtype)
         job(relayout.packed_as(x, layout, x.dtype), y)
         return arrays.channels_first(y, layout)
     x = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=-np.inf)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from convlab import floats
 from convlab.cards import Card
 from convlab.errors import Unsupported
 from convlab.gpu import runtime
@@ -47,14 +48,19 @@ def missing_for(method: Method, place: Place) -> str | None:
 
 
 def why_not(
-    method: Method, place: Place, card: Card | None, shape: ConvShape, dtype: np.dtype[Any]
-) -> str | None:
+    method: Method, place: Place, card: Card | None, shape: ConvShape, dtype: np.dtype[Any],
+    tf32: bool = False,
+) -> str | None:  # fmt: skip
     """Say why the method cannot serve this call, or return None if it can."""
     if missing := missing_for(method, place):
         return missing
-    widened = dtype == np.float16 and "float32" in method.dtypes
+    if method.tf32 and not tf32:
+        return "rounds float32 to TF32, which needs tf32=True"
+    widened = dtype.name in floats.HALVES and "float32" in method.dtypes and not method.tf32
     if dtype.name not in method.dtypes and not widened:
         return f"takes {' or '.join(method.dtypes)}, not {dtype}"
+    if dtype.name == "bfloat16" in method.dtypes and card and card.compute_capability < 80:
+        return "needs a card of Ampere or newer for bfloat16"
     if method.kind != "cpu" and place != "gpu":
         if shape.flops > SIMULATED_FLOPS:
             return (
@@ -77,7 +83,7 @@ def check_name(operation: str, name: str) -> None:
 
 def choose(
     operation: str, name: str, place: Place, shape: ConvShape, dtype: Any,
-    methods: dict[str, Method] | None = None,
+    methods: dict[str, Method] | None = None, tf32: bool = False,
 ) -> Method:  # fmt: skip
     """Return the method called `name`, or the one that "auto" means, if it can serve this call."""
     if methods is None:
@@ -87,22 +93,23 @@ def choose(
 
     def best(where: Place) -> Method:
         line = [methods[other] for other in registry.AUTO[operation][where].split()]
-        able = (m for m in line if not why_not(m, where, card, shape, dtype))
+        able = (m for m in line if not why_not(m, where, card, shape, dtype, tf32))
         return next((m for m in able if m.is_preferred(shape, card)), line[-1])
 
     method = best(place) if name == "auto" else methods[name]
-    if reason := why_not(method, place, card, shape, dtype):
+    if reason := why_not(method, place, card, shape, dtype, tf32):
         other = best("gpu" if place == "gpu" else "cpu")
         raise Unsupported(f"method {method.name!r} {reason}; method {other.name!r} can do this")
     return method
 
 
 def own_kernels(
-    operation: str, name: str, place: Place, shape: ConvShape, dtype: Any
+    operation: str, name: str, place: Place, shape: ConvShape, dtype: Any, tf32: bool = False
 ) -> dict[str, Method]:
     """The kernels written for a gradient that can serve this call, by name, with the best first."""
     check_name("conv2d", name)
     own, card = registry.BY_OPERATION[operation], runtime.gpu() if place == "gpu" else None
     names = registry.AUTO[operation][place].split() if name == "auto" else [name]
-    able = (own[n] for n in names if n in own and not why_not(own[n], place, card, shape, dtype))
+    named = (own[n] for n in names if n in own)
+    able = (m for m in named if not why_not(m, place, card, shape, dtype, tf32))
     return {m.name: m for m in able if name != "auto" or m.is_preferred(shape, card)}

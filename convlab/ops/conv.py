@@ -20,9 +20,11 @@ def methods() -> list[str]:
     """The names that `conv2d(method=...)` takes on this machine, besides "auto".
 
     With no GPU it leaves out the `cuda_` methods, which the simulator can run with the `cpp` extra.
+    It always leaves out those that need `tf32=True`.
     """
     place = choice.place_for("auto", "auto")
-    return [name for name, m in registry.METHODS.items() if not choice.missing_for(m, place)]
+    exact = (method for method in registry.METHODS.values() if not method.tf32)
+    return [method.name for method in exact if not choice.missing_for(method, place)]
 
 
 def conv2d(
@@ -51,12 +53,21 @@ def conv2d(
 
     The result is `activation(convolution + bias + residual)`. The residual has the result's shape,
     and the activation is "relu" or "relu6". `tf32=True` allows float32 values to be rounded to TF32
-    before they are multiplied; no method does that yet.
+    before they are multiplied, on the tensor cores of Ampere or newer.
     """
     given = {"x": x, "w": w} if bias is None else {"x": x, "w": w, "bias": bias}
     if residual is not None:
         given["residual"] = residual
-    options = stride, padding, dilation, groups, layout, 1 if flip else 0, activation
+    options = (
+        stride,
+        padding,
+        dilation,
+        groups,
+        layout,
+        1 if flip else 0,
+        activation,
+        1 if tf32 else 0,
+    )
     return dispatch(plan_conv2d, method, device, given, options, out, accumulate)
 
 
@@ -75,7 +86,7 @@ def check_bias(operands: Operands, K: int) -> None:
 
 def plan_conv2d(
     place: choice.Place, name: str, operands: Operands, stride: PairLike, padding: PaddingLike,
-    dilation: PairLike, groups: int, layout: str, flip: int, activation: str | None,
+    dilation: PairLike, groups: int, layout: str, flip: int, activation: str | None, tf32: int,
 ) -> Plan:  # fmt: skip
     shape, dtype = shape_and_type(
         operands, stride=stride, padding=padding, dilation=dilation, groups=groups, layout=layout
@@ -83,7 +94,7 @@ def plan_conv2d(
     epilogue.check_activation(activation)
     if (residual := operands.get("residual")) is not None and residual.shape != shape.y_shape:
         raise ValueError(f"residual has shape {residual.shape}, but the result has {shape.y_shape}")
-    method = choice.choose("conv2d", name, place, shape, dtype)
+    method = choice.choose("conv2d", name, place, shape, dtype, tf32=bool(tf32))
 
     def fill(y: Array, x: Array, w: Array, bias: Array = None, residual: Array = None) -> None:
         x, y = arrays.channels_first(x, layout), arrays.channels_first(y, layout)
@@ -110,7 +121,8 @@ def launcher(
     needs_no_copy = place == "gpu" and layout in method.layouts and dtype.name in method.dtypes
     if not (method.job_for and needs_no_copy and wrapper.takes_whole(method, shape)):
         return None
-    job = epilogue.load(method.job_for, Epilogue(None, operands.get("residual"), activation), shape)
+    fused = Epilogue(None, operands.get("residual"), activation)
+    job = epilogue.load(method.job_for, fused, shape, dtype=dtype)
     as_taken = operands | {"w": arrays.in_layout(operands["w"], layout)}
     are_ready = all(runtime.is_cupy(a) and arrays.is_packed(a, dtype) for a in as_taken.values())
 

@@ -45,7 +45,7 @@ def conv2d_grad_input(
 
     The options are those of that call. The result is shaped `x_shape`, and lives where `dy` does.
     """
-    options = x_shape, stride, padding, dilation, groups, layout
+    options = x_shape, 1 if tf32 else 0, stride, padding, dilation, groups, layout
     return dispatch(plan_grad_input, method, device, {"dy": dy, "w": w}, options)
 
 
@@ -69,22 +69,24 @@ def conv2d_grad_weight(
     (K, C/groups, R, S) in either layout, and lives where `x` does. With NHWC it lies channels last
     in memory, as the filters best do.
     """
-    options = w_shape, stride, padding, dilation, groups, layout
+    options = w_shape, 1 if tf32 else 0, stride, padding, dilation, groups, layout
     dw = dispatch(plan_grad_weight, method, device, {"x": x, "dy": dy}, options)
     return arrays.channels_first(dw, layout)
 
 
 def plan_grad_input(
-    place: choice.Place, name: str, operands: Operands, x_shape: Sequence[int], *options: Any
-) -> Plan:
+    place: choice.Place, name: str, operands: Operands, x_shape: Sequence[int], tf32: Any,
+    *options: Any,
+) -> Plan:  # fmt: skip
     dtype = arrays.result_type(operands)
     shape = _forward_shape(
         _sizes("x_shape", x_shape), operands["w"].shape, operands["dy"], *options
     )
-    method = next(iter(choice.own_kernels(INPUT, name, place, shape, dtype).values()), None)
+    own = choice.own_kernels(INPUT, name, place, shape, dtype, tf32)
+    method = next(iter(own.values()), None)
     if method is None or method.job_for:  # the jobs also serve conv_transpose2d
         given = {"x": operands["dy"], "w": operands["w"]}
-        run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype, given)
+        run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype, given, tf32)
         return Plan(place, shape.x_shape, dtype, lambda dx, dy, w: run_backwards(dx, dy, w))
 
     def fill(dx: Array, dy: Array, w: Array) -> None:
@@ -95,15 +97,16 @@ def plan_grad_input(
 
 
 def plan_grad_weight(
-    place: choice.Place, name: str, operands: Operands, w_shape: Sequence[int], *options: Any
-) -> Plan:
+    place: choice.Place, name: str, operands: Operands, w_shape: Sequence[int], tf32: Any,
+    *options: Any,
+) -> Plan:  # fmt: skip
     """With NHWC, the plan's result is (K, R, S, C/groups)."""
     dtype = arrays.result_type(operands)
     shape = _forward_shape(
         operands["x"].shape, _sizes("w_shape", w_shape), operands["dy"], *options
     )
-    methods = _stand_ins() | choice.own_kernels(WEIGHT, name, place, shape, dtype)
-    method, layout = choice.choose(WEIGHT, name, place, shape, dtype, methods), shape.layout
+    methods = _stand_ins() | choice.own_kernels(WEIGHT, name, place, shape, dtype, tf32)
+    method, layout = choice.choose(WEIGHT, name, place, shape, dtype, methods, tf32), shape.layout
     given = {"x": operands["x"], "w": arrays.channels_first(operands["dy"], layout)}
     launch = launcher(method, place, shape, dtype, given)
 

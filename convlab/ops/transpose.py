@@ -145,17 +145,18 @@ def _plan(
 
 
 def transposed(
-    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any, operands: Operands
-) -> Callable[..., None]:
+    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any, operands: Operands,
+    tf32: bool = False,
+) -> Callable[..., None]:  # fmt: skip
     """Return `fill(y, x, w, bias)`, which runs `forward` backwards on images `x` of that size."""
     if size == (forward.P, forward.Q):
-        for method in choice.own_kernels(INPUT, name, place, forward, dtype).values():
+        for method in choice.own_kernels(INPUT, name, place, forward, dtype, tf32).values():
             # Widening float16 for such a job would lose to a forward method on the tensor cores.
             has_type = name != "auto" or dtype.name in method.dtypes
             if method.job_for and has_type and wrapper.takes_whole(method, forward):
                 launch = launcher(method, place, forward, dtype, operands)
                 return launch or _through_copies(method, forward, dtype)
-    return _by_phases(forward, size, place, name, dtype)
+    return _by_phases(forward, size, place, name, dtype, tf32)
 
 
 def _through_copies(method: Method, forward: ConvShape, dtype: Any) -> Callable[..., None]:
@@ -168,7 +169,7 @@ def _through_copies(method: Method, forward: ConvShape, dtype: Any) -> Callable[
 
 
 def _by_phases(
-    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any
+    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any, tf32: bool
 ) -> Callable[..., None]:
     choice.check_name("conv2d", name)
     C, K, R, S = forward.K, forward.C, forward.R, forward.S  # our channels are its filters
@@ -185,7 +186,8 @@ def _by_phases(
             S=len(range(S)[columns.taps]), stride=(1, 1), padding=(rows.padding, columns.padding),
             dilation=(rows.dilation, columns.dilation),
         )  # fmt: skip
-        steps.append((rows, columns, shape, choice.choose("conv2d", name, place, shape, dtype)))
+        method = choice.choose("conv2d", name, place, shape, dtype, tf32=tf32)
+        steps.append((rows, columns, shape, method))
     has_gaps = sum(shape.P * shape.Q for _, _, shape, _ in steps) < forward.H * forward.W
 
     def fill(y: Array, x: Array, w: Array, bias: Array = None) -> None:

@@ -50,7 +50,7 @@ def call(
         bias, residual = epilogue.bias, epilogue.residual
         bias = None if bias is None else packed(bias, y.dtype)
         residual = None if residual is None else relayout.packed_as(residual, shape.layout, y.dtype)
-        load(method.job_for, epilogue, shape)(x, w, y, bias, residual)
+        load(method.job_for, epilogue, shape, dtype=y.dtype)(x, w, y, bias, residual)
     elif method.run:
         method.run(x, w, y, shape)
         y = channels_first(y, shape.layout)

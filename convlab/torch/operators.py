@@ -106,13 +106,13 @@ def _fill(
     arguments: tuple[Any, ...]
     if operation == "conv2d":
         given = {"x": images(first), "w": second} | ({} if bias is None else {"bias": bias})
-        plan, out, arguments = conv.plan_conv2d, images(result), (*geometry, 0, None)
+        plan, out, arguments = conv.plan_conv2d, images(result), (*geometry, 0, None, 0)
     elif operation == INPUT:
         given, out = {"dy": images(first), "w": second}, images(result)
-        plan, arguments = gradients.plan_grad_input, (out.shape, *geometry)
+        plan, arguments = gradients.plan_grad_input, (out.shape, 0, *geometry)
     else:
         given, out = {"x": images(first), "dy": images(second)}, images(result)
-        plan, arguments = gradients.plan_grad_weight, (result.shape, *geometry)
+        plan, arguments = gradients.plan_grad_weight, (result.shape, 0, *geometry)
     dispatch(plan, options.method, "auto", given, arguments, out)
 
 

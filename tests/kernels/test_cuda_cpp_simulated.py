@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab import reference, simulator
+from convlab import floats, reference, simulator
 from convlab.gpu import simulated_job
 
 SEEDS = range(int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
@@ -66,6 +66,18 @@ def test_a_random_layer_with_its_epilogue(method, seed, rng):
     y = convlab.conv2d(x, w, bias, method=method, device="sim", **options)
     expected = reference.conv2d(x, w, bias, **options)
     reference.assert_within(y, expected, reference.tolerance(x.dtype, x, w, bias, **options))
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name.endswith("fp16")])
+def test_bfloat16_beyond_the_range_of_float16(method, rng):
+    x, w, options = problem(method, 0)
+    sizes = convlab.ConvShape.of(x.shape, w.shape, **options).y_shape
+    large = x.astype(np.float32), rng.standard_normal(len(w)), rng.standard_normal(sizes)
+    x, bias, residual = ((1e6 * array).astype(floats.named("bfloat16")) for array in large)
+    w, options = w.astype(x.dtype), options | {"residual": residual, "activation": "relu"}
+    y = convlab.conv2d(x, w, bias, method=method, device="sim", **options)
+    assert y.dtype == x.dtype
+    reference.assert_matches(y, x, w, bias, **options)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -1,6 +1,6 @@
 // Lesson 15. x (N, H, W, C), w (C, R, S), biases (C) or null -> y (N, P, Q, C).
 //
-// Depthwise convolution in float16, channels last, with sums in float32.
+// Depthwise convolution in float16 or bfloat16, channels last, with sums in float32.
 //
 // As in cuda_depthwise.cu, the aim is to move each byte once, with many loads in flight. But here the
 // neighbours in memory are channels. So a thread owns two channels of OWN_ROWS x OWN_COLUMNS outputs,
@@ -18,13 +18,6 @@ constexpr int STRIPS_DOWN = ceil_div(P, OWN_ROWS), STRIPS_ACROSS = ceil_div(Q, O
 constexpr int ROWS = (OWN_ROWS - 1) * STRIDE_H + (R - 1) * DILATION_H + 1;
 constexpr int COLUMNS = (OWN_COLUMNS - 1) * STRIDE_W + (S - 1) * DILATION_W + 1;
 constexpr int ROW_STEP = OWN_ROWS == 1 ? DILATION_H : 1, COLUMN_STEP = OWN_COLUMNS == 1 ? DILATION_W : 1;
-
-// Two values as floats, or zeros. They travel as one word, or each would take a register of its own.
-INLINE void load_run(float* to, const Half* from, bool inside = true) {
-    const unsigned pair = inside ? *reinterpret_cast<const unsigned*>(from) : 0;
-    asm("{.reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;}"
-        : "=f"(to[0]), "=f"(to[1]) : "r"(pair));
-}
 
 // The tap that lies `distance` past the start of a window, or -1 if none does.
 __device__ constexpr int tap_at(int distance, int dilation, int taps) {

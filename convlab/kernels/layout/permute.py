@@ -69,8 +69,8 @@ def _launch(planes: Array) -> tuple[int, Pair]:
 
 
 def _movable(array: Array) -> Array:
-    """Moving float16 needs no arithmetic, so its bits travel as integers."""
-    return array.view("int16") if array.dtype == "float16" else array
+    """Moving 16-bit floats needs no arithmetic, so their bits travel as integers."""
+    return array.view("int16") if array.dtype.itemsize == 2 else array
 
 
 def crop(pixels: Array, planes: Array, top: int, left: int) -> None:

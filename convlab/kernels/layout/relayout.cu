@@ -1,6 +1,6 @@
 // Lesson 17. x (images, ROWS, COLUMNS) -> y (images, COLUMNS, ROWS).
 //
-// Between NCHW and NHWC, and between float16 and float32 on the way. Where this copy is a
+// Between NCHW and NHWC, and between 16 bits and float32 on the way. Where this copy is a
 // convolution's last step, it also does the epilogue, since the residual lies in the layout of y.
 //
 // Each image is a matrix of ROWS x COLUMNS, to be transposed: channels by pixels, or pixels
@@ -11,7 +11,7 @@
 #include "../epilogue.cuh"
 using given::ROWS, given::COLUMNS;
 using given::TILE_ROWS, given::TILE_COLUMNS, given::THREADS;  // a block's tile, and its threads
-using given::FROM_BYTES, given::TO_BYTES;                     // 2 for float16, 4 for float32
+using given::FROM_BYTES, given::TO_BYTES;                     // 2 for a Half, 4 for float32
 
 template <int BYTES> struct Floating { using Type = float; };
 template <> struct Floating<2> { using Type = Half; };

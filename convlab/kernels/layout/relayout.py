@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from convlab import floats
 from convlab.cards import Card
 from convlab.gpu import runtime
 from convlab.gpu.arrays import channels_first, in_layout, is_packed
 from convlab.gpu.job import Job, Launch, read_source
 from convlab.gpu.runtime import Array
+from convlab.kernels import bfloat
 from convlab.kernels.epilogue import NONE, UNFUSED, Epilogue, load
 from convlab.shape import ceil_div
 
@@ -37,12 +39,13 @@ def job_for(sizes: tuple[int, ...], layout: str, from_bytes: int, to_bytes: int,
     }  # fmt: skip
     blocks = N * ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns)
     launch = Launch("transpose", (blocks,), _THREADS, ("x", "residual", "y"))
-    return Job(card, read_source(_SOURCE), constants | UNFUSED, ("x", "y", "residual"), [launch])
+    constants |= UNFUSED | bfloat.OFF
+    return Job(card, read_source(_SOURCE), constants, ("x", "y", "residual"), [launch])
 
 
 def _layout_of(array: Array) -> str | None:
     """How an NCHW view lies in memory, if in a way and a type that the kernel takes."""
-    layouts = ("NCHW", "NHWC") if array.dtype in (np.float16, np.float32) else ()
+    layouts = ("NCHW", "NHWC") if array.dtype.name in (*floats.HALVES, "float32") else ()
     return next((name for name in layouts if is_packed(in_layout(array, name), array.dtype)), None)
 
 
@@ -50,12 +53,13 @@ def copy(source: Array, target: Array, epilogue: Epilogue = NONE) -> None:
     """`target[...] = source`, for two NCHW views that do not overlap. The epilogue has no bias."""
     if runtime.is_cupy(source) and _FEWEST <= source.size <= _MOST:
         layout, other = _layout_of(source), _layout_of(target)
-        if layout and other:
+        narrow, wide = sorted((source.dtype, target.dtype), key=lambda dtype: dtype.itemsize)
+        if layout and other and wide in (narrow, np.float32):  # the kernel has one 16-bit type
             # To change the type alone, take the array as one row, which is its own transpose.
             matrix = (source.shape, layout) if layout != other else ((1, 1, 1, source.size), "NCHW")
             residual = epilogue.residual
             residual = None if residual is None else packed_as(residual, other, target.dtype)
-            job = load(job_for, epilogue, *matrix, source.itemsize, target.itemsize)
+            job = load(job_for, epilogue, *matrix, source.itemsize, target.itemsize, dtype=narrow)
             job(source, target, residual)
             return
     epilogue.write(source, target)

@@ -2,9 +2,12 @@
 
 #define FOUR(sums) "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])  // a fragment, as operands of asm
 
-// sums (16 x 8) += a (16 x 16) times b (16 x 8). A T4 takes it in two halves.
+// sums (16 x 8) += a (16 x 16) times b (16 x 8). A T4 takes it in two halves, and has no bfloat16.
 INLINE void mma(float (&sums)[4], const unsigned* a, const unsigned* b) {
-    if constexpr (CAPABILITY >= 80) {
+    if constexpr (BFLOAT) {
+        asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+            : FOUR(sums) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+    } else if constexpr (CAPABILITY >= 80) {
         asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
             : FOUR(sums) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
     } else {

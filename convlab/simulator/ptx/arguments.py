@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from convlab.simulator.binding import Arguments
 from convlab.simulator.core.program import Program
 from convlab.simulator.cpp import checked_arguments, checked_constants, compile_to_ptx
@@ -17,7 +19,8 @@ def bind(kernel: Any, given: Any) -> tuple[Program, Arguments]:
     arguments = Arguments()
     for parameter, value in zip(compiled.parameters, values, strict=True):
         if parameter.is_pointer and value is not None:
-            arguments.add_array(parameter.name, value)
+            is_bfloat = isinstance(value, np.ndarray) and value.dtype.name == "bfloat16"
+            arguments.add_array(parameter.name, value.view(np.uint16) if is_bfloat else value)
         else:
             arguments.values.append(value)
     constants = checked_constants(kernel)

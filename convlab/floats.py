@@ -1,0 +1,21 @@
+"""The floating-point types. NumPy has no bfloat16 of its own, so it and CuPy use ml_dtypes'."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+
+HALVES = "float16", "bfloat16"  # the 16-bit types, whose products are summed in float32
+
+
+def named(name: str) -> np.dtype[Any]:
+    """The type called `name`. Importing ml_dtypes is what teaches NumPy the name "bfloat16"."""
+    if name == "bfloat16":
+        importlib.import_module("ml_dtypes")
+    return np.dtype(name)
+
+
+def limits(dtype: Any) -> Any:
+    """`np.finfo`, for bfloat16 too."""
+    is_bfloat = np.dtype(dtype).name == "bfloat16"
+    return (importlib.import_module("ml_dtypes") if is_bfloat else np).finfo(dtype)
