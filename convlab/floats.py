@@ -19,3 +19,10 @@ def limits(dtype: Any) -> Any:
     """`np.finfo`, for bfloat16 too."""
     is_bfloat = np.dtype(dtype).name == "bfloat16"
     return (importlib.import_module("ml_dtypes") if is_bfloat else np).finfo(dtype)
+
+
+def widest(*types: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that holds all of these. Only float32 holds both float16 and bfloat16."""
+    if len(set(types)) == 1:
+        return types[0]
+    return np.dtype(np.float64 if np.dtype(np.float64) in types else np.float32)

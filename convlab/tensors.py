@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from convlab import floats
+
 
 def unwrapped(name: str, value: Any) -> Any:
     """A CPU tensor as a NumPy array on the same memory. Anything else keeps its type."""
@@ -16,12 +18,19 @@ def unwrapped(name: str, value: Any) -> Any:
             "call. To train, use convlab.torch.conv2d, and convlab.torch.register for kernels of "
             "your own. For its values alone, pass tensor.detach()"
         )
-    if value.dtype == torch.bfloat16 and value.is_cpu:
-        raise TypeError(
-            f"{name} holds bfloat16, which NumPy lacks: pass tensor.float(), or use "
-            "convlab.torch.conv2d"
-        )
-    return value.numpy(force=True) if value.is_cpu else value.detach()
+    if not value.is_cpu:
+        return value.detach()
+    if (bits := bits_of_bfloat16(value)) is not None:
+        return bits.numpy().view(floats.named("bfloat16"))
+    return value.numpy(force=True)
+
+
+def bits_of_bfloat16(value: Any) -> Any:
+    """A bfloat16 tensor as int16, since PyTorch will not hand the type over. None for any other."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor) or value.dtype != torch.bfloat16:
+        return None
+    return value.detach().view(torch.int16)
 
 
 def launch_arguments(args: Iterable[Any]) -> tuple[Any, ...]:

@@ -91,7 +91,7 @@ def test_float16_gives_nearly_the_same_logits(net, cat):
     half, single = net(cat, dtype=np.float16), net(cat)
     assert half.dtype == np.float32 and half.argmax() == single.argmax()
     assert 1e-5 < np.linalg.norm(half - single) / np.linalg.norm(single) < 2e-3
-    with pytest.raises(TypeError, match="dtype must be float32 or float16, not int8"):
+    with pytest.raises(TypeError, match="dtype must be float32, float16 or bfloat16, not int8"):
         net(cat, dtype=np.int8)
 
 

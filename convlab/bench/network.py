@@ -115,6 +115,6 @@ def steps(
             results.append(pytorch(batch, precision, best.layout, True))
 
     for batch in BATCHES:
-        for precision in (each for each in LAYOUT_OF if each in precisions):
+        for precision in (each for each in _MOST_ERROR if each in precisions):
             label = f"ResNet-18 at batch {batch} in {precision}"
             yield label, functools.partial(step, batch, precision)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from convlab import floats
 from convlab.distributed.model import STAGES, Span
 from convlab.distributed.plan import Shard, split
 from convlab.distributed.streams import GpuWorker
@@ -83,7 +84,7 @@ class Pipeline:
         x = on_host("x", x)
         if x.shape != self.shape.x_shape:
             raise ValueError(f"x has shape {x.shape}, but this was set up for {self.shape.x_shape}")
-        if np.promote_types(arrays.float_type("x", x.dtype), self.dtype) != self.dtype:
+        if floats.widest(arrays.float_type("x", x.dtype), self.dtype) != self.dtype:
             raise TypeError(f"x holds {x.dtype}, but this was set up for {self.dtype}")
         y = np.empty(self.shape.y_shape, self.dtype) if out is None else on_host("out", out)
         arrays.checked_out(y if out is None else out, x, self.shape.y_shape, self.dtype)

@@ -30,6 +30,8 @@ def as_array(name: str, value: Any) -> Array:
     if is_simulated(value):
         return value.copy_to_host()
     value = tensors.unwrapped(name, value)
+    if (bits := tensors.bits_of_bfloat16(value)) is not None:
+        return _view_on_its_card(bits).view(floats.named("bfloat16"))
     if hasattr(value, "__cuda_array_interface__"):
         return _view_on_its_card(value)
     if np.ma.is_masked(value):
@@ -61,11 +63,7 @@ def float_type(name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def result_type(operands: dict[str, Array]) -> np.dtype[Any]:
-    """The widest of the arrays' types. Only float32 holds both float16 and bfloat16."""
-    types = {float_type(name, array.dtype) for name, array in operands.items()}
-    if len(types) == 1:
-        return types.pop()
-    return np.dtype(np.float64 if np.dtype(np.float64) in types else np.float32)
+    return floats.widest(*(float_type(name, array.dtype) for name, array in operands.items()))
 
 
 def checked_out(out: Any, x: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -22,6 +22,7 @@ WORKSPACE_LIMIT = 2**30  # bytes of scratch memory that the "cudnn" method may t
 # Winograd and FFT plans spread a NaN, and round more than a short sum explains. They are tried only
 # where they can pay: from this many operations in all, and this many products in one sum.
 TRANSFORM_FLOPS, TRANSFORM_DEPTH = 10**8, 128
+_TYPES = {"float16": "HALF", "bfloat16": "BFLOAT16", "float32": "FLOAT", "float64": "DOUBLE"}
 # Each operation's call in a graph, and its two inputs by that call's names. The result comes last.
 _OPERATIONS = {
     "conv2d": ("conv_fprop", {"image": "x", "weight": "w"}, "y"),
@@ -58,16 +59,16 @@ def _handle() -> Any:
     return handle
 
 
-def _unwanted(shape: ConvShape, dtype: np.dtype[Any], operation: str) -> list[Any]:
+def _unwanted(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool) -> list[Any]:
     """cuDNN's notes on plans that compute with less precision than `dtype` promises, or whose
     atomics give a gradient other bits on each run."""
     note = front_end().numerical_note
     notes = [note.DOWN_CONVERT_INPUTS, note.REDUCED_PRECISION_REDUCTION]
     if operation != "conv2d":
         notes.append(note.NONDETERMINISTIC)
-    if dtype == np.float32:
+    if dtype == np.float32 and not tf32:
         notes.append(note.TENSOR_CORE)  # for float32 that means TF32, which keeps 10 bits of 23
-    if dtype == np.float16 or shape.flops < TRANSFORM_FLOPS or shape.depth < TRANSFORM_DEPTH:
+    if dtype.itemsize == 2 or shape.flops < TRANSFORM_FLOPS or shape.depth < TRANSFORM_DEPTH:
         notes += [note.WINOGRAD, note.FFT]
     return notes
 
@@ -79,10 +80,10 @@ def _sizes(shape: ConvShape, operation: str) -> list[list[int]]:
     return [list(getattr(plain, f"{name}_shape")) for name in (*inputs.values(), result)]
 
 
-def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str) -> Any:
+def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool = False) -> Any:
     cudnn = front_end()
-    types = {2: cudnn.data_type.HALF, 4: cudnn.data_type.FLOAT, 8: cudnn.data_type.DOUBLE}
-    stored, summed = types[dtype.itemsize], types[max(dtype.itemsize, 4)]
+    stored = getattr(cudnn.data_type, _TYPES[dtype.name])
+    summed = stored if dtype == np.float64 else cudnn.data_type.FLOAT
     graph = cudnn.pygraph(
         io_data_type=stored, intermediate_data_type=summed, compute_data_type=summed,
         handle=_handle(),
@@ -106,7 +107,7 @@ def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str) -> Any:
     graph.validate()
     graph.build_operation_graph()
     graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
-    graph.deselect_numeric_notes(_unwanted(shape, dtype, operation))
+    graph.deselect_numeric_notes(_unwanted(shape, dtype, operation, tf32))
     return graph
 
 
@@ -115,9 +116,9 @@ class Convolution:
 
     def __init__(
         self, shape: ConvShape, dtype: np.dtype[Any], workspace_limit: int = WORKSPACE_LIMIT,
-        operation: str = "conv2d",
+        operation: str = "conv2d", tf32: bool = False,
     ) -> None:  # fmt: skip
-        self._operation = operation
+        self._operation, self._tf32 = operation, tf32
         self._padding: list[tuple[int, int]] | None = None
         self.plans = self._search(shape, dtype, workspace_limit)
         if not self._can_run() and shape.padding != ((0, 0), (0, 0)):
@@ -141,7 +142,7 @@ class Convolution:
         cupy = runtime.cupy()
         refused = (front_end().cudnnGraphNotSupportedError, RuntimeError)
         try:
-            self._graph = graph = _graph(shape, dtype, self._operation)
+            self._graph = graph = _graph(shape, dtype, self._operation, self._tf32)
         except front_end().cudnnGraphNotSupportedError:
             return []
         random = cupy.random.default_rng(0).standard_normal
@@ -194,18 +195,26 @@ class Convolution:
 
 @functools.lru_cache(maxsize=256)
 def prepared(
-    shape: ConvShape, dtype: np.dtype[Any], device: int, operation: str = "conv2d"
-) -> Convolution:
-    return Convolution(shape, dtype, operation=operation)
+    shape: ConvShape, dtype: np.dtype[Any], device: int, operation: str = "conv2d",
+    tf32: bool = False,
+) -> Convolution:  # fmt: skip
+    return Convolution(shape, dtype, operation=operation, tf32=tf32)
 
 
-def run(x: Array, w: Array, y: Array, shape: ConvShape, operation: str = "conv2d") -> None:
-    prepared(shape, x.dtype, x.device.id, operation)(x, w, y)
+def run(
+    x: Array, w: Array, y: Array, shape: ConvShape, operation: str = "conv2d", tf32: bool = False
+) -> None:
+    prepared(shape, x.dtype, x.device.id, operation, tf32)(x, w, y)
+
+
+def allowing_tf32(method: Method) -> Method:
+    """One of `METHODS`, with its TF32 plans among those that it tries."""
+    return replace(method, run=functools.partial(run, operation=method.operation, tf32=True))
 
 
 METHOD = Method(
     "cudnn", "NVIDIA's library, with its plans timed", "cudnn", run, grouped=True,
-    layouts=("NCHW", "NHWC"), dtypes=("float16", "float32", "float64"), within_limits=fits_32_bits,
+    layouts=("NCHW", "NHWC"), dtypes=tuple(_TYPES), within_limits=fits_32_bits,
 )  # fmt: skip
 METHODS = tuple(
     replace(METHOD, operation=name, run=functools.partial(run, operation=name))

@@ -9,7 +9,7 @@ from convlab import floats
 from convlab.cards import Card
 from convlab.errors import Unsupported
 from convlab.gpu import runtime
-from convlab.kernels import registry
+from convlab.kernels import cudnn, registry
 from convlab.kernels.method import Method
 from convlab.shape import ConvShape
 
@@ -100,7 +100,12 @@ def choose(
     if reason := why_not(method, place, card, shape, dtype, tf32):
         other = best("gpu" if place == "gpu" else "cpu")
         raise Unsupported(f"method {method.name!r} {reason}; method {other.name!r} can do this")
-    return method
+    return _allowed(method, tf32)
+
+
+def _allowed(method: Method, tf32: bool) -> Method:
+    """cuDNN is one method whatever the precision, and leaves out its TF32 plans unless told."""
+    return cudnn.allowing_tf32(method) if tf32 and method.kind == "cudnn" else method
 
 
 def own_kernels(
@@ -112,4 +117,5 @@ def own_kernels(
     names = registry.AUTO[operation][place].split() if name == "auto" else [name]
     named = (own[n] for n in names if n in own)
     able = (m for m in named if not why_not(m, place, card, shape, dtype, tf32))
-    return {m.name: m for m in able if name != "auto" or m.is_preferred(shape, card)}
+    wanted = (m for m in able if name != "auto" or m.is_preferred(shape, card))
+    return {m.name: _allowed(m, tf32) for m in wanted}

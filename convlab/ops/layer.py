@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from convlab import floats
 from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
 from convlab.kernels import cudnn
@@ -93,7 +92,7 @@ class Layer:
         )
         if chosen.kind == "cudnn" and 0 not in (N, C, K):
             self._set_up_cudnn(layers)
-        add = None if self.dtype == np.float16 else functools.partial(self._fill, accumulate=True)
+        add = None if self.dtype.itemsize == 2 else functools.partial(self._fill, accumulate=True)
         self._plan = dispatch.Plan(place, self.y_shape, self.dtype, self._fill, add)
 
     def _set_up_cudnn(self, layers: int) -> None:
@@ -112,7 +111,7 @@ class Layer:
         images = arrays.as_array("x", x)
         if images.shape != self.x_shape:
             raise ValueError(f"x has shape {images.shape}, but the layer is for {self.x_shape}")
-        if np.result_type(arrays.float_type("x", images.dtype), self.dtype) != self.dtype:
+        if floats.widest(arrays.float_type("x", images.dtype), self.dtype) != self.dtype:
             raise TypeError(f"x holds {images.dtype}, but the layer's filters are {self.dtype}")
         return dispatch.run(self._plan, x, {"x": images}, out, accumulate)
 

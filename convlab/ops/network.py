@@ -18,7 +18,7 @@ from convlab.ops.choice import place_for
 from convlab.ops.conv import conv2d
 from convlab.shape import ConvShape
 
-LAYOUT_OF = {"float32": "NCHW", "float16": "NHWC"}  # those of the tuned kernels
+LAYOUT_OF = {"float32": "NCHW", "float16": "NHWC", "bfloat16": "NHWC"}  # those of the tuned kernels
 
 
 def _layers() -> dict[str, ConvShape]:
@@ -96,10 +96,10 @@ class ResNet18:
 
         `replace` names layers to run as `function(x, w, stride=..., padding=...)`; the bias is
         added afterwards. A dict given as `maps` receives each convolution's output. With
-        `dtype=np.float16` the weights and every layer's result are rounded to that.
+        a `dtype` of float16 or bfloat16, the weights and every layer's result are rounded to that.
         """
         if np.dtype(dtype).name not in LAYOUT_OF:
-            raise TypeError(f"dtype must be float32 or float16, not {np.dtype(dtype)}")
+            raise TypeError(f"dtype must be float32, float16 or bfloat16, not {np.dtype(dtype)}")
         if unknown := sorted((replace or {}).keys() - LAYERS.keys()):
             raise ValueError(f"replace names {unknown[0]!r}; the layers are {', '.join(LAYERS)}")
         move = arrays.to_gpu if place_for(method, device) == "gpu" else arrays.to_host

@@ -37,7 +37,8 @@ def conv2d(
 ) -> Tensor:
     """`torch.nn.functional.conv2d` on convlab's kernels, forwards and backwards.
 
-    `method` is one of `convlab.methods()`, or a name that was given to `register`.
+    `method` is one of `convlab.methods()`, or a name that was given to `register`. On a card,
+    float32 may be multiplied as TF32 wherever PyTorch's own setting for convolutions allows that.
     """
     for name, tensor in (("input", input), ("weight", weight), ("bias", bias)):
         if not isinstance(tensor, Tensor) and (name != "bias" or bias is not None):

@@ -61,9 +61,6 @@ def _compute(
     if first.dtype not in TYPES or len({(tensor.dtype, tensor.device) for tensor in tensors}) > 1:
         found = ", ".join(f"{tensor.dtype} on {tensor.device}" for tensor in tensors)
         raise TypeError(f"the tensors need one floating type and one device, but hold {found}")
-    if first.dtype == torch.bfloat16:  # no kernel has it
-        widened = (a.float() if isinstance(a, Tensor) else a for a in (first, second, third))
-        return _compute(operation, *widened, *rest).bfloat16()
 
     x_shape = tuple(third if operation == INPUT else first.shape)
     w_shape = tuple(third if operation == WEIGHT else second.shape)
@@ -87,6 +84,13 @@ def _shape(x_shape: Any, w_shape: Any, *options: Any) -> ConvShape:
     return ConvShape.of(x_shape, w_shape, **dict(zip(names, options, strict=True)))
 
 
+def _allows_tf32() -> bool:
+    """PyTorch's switch. Like its own convolutions we read it as we run, so no graph holds it."""
+    cudnn: Any = torch.backends.cudnn
+    # From 2.9 on, `allow_tf32` sets this too, and cannot be read once the two have been mixed.
+    return cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
+
+
 def _fill(
     operation: str, shape: ConvShape, options: Options, result: Array, first: Array, second: Array,
     bias: Array = None,
@@ -102,17 +106,18 @@ def _fill(
     layout = "NHWC" if options.channels_last else "NCHW"
     images = functools.partial(arrays.in_layout, layout=layout)
     geometry = shape.stride, shape.padding, shape.dilation, shape.groups, layout
+    tf32 = 1 if runtime.is_cupy(first) and _allows_tf32() else 0
     plan: Callable[..., Plan]
     arguments: tuple[Any, ...]
     if operation == "conv2d":
         given = {"x": images(first), "w": second} | ({} if bias is None else {"bias": bias})
-        plan, out, arguments = conv.plan_conv2d, images(result), (*geometry, 0, None, 0)
+        plan, out, arguments = conv.plan_conv2d, images(result), (*geometry, 0, None, tf32)
     elif operation == INPUT:
         given, out = {"dy": images(first), "w": second}, images(result)
-        plan, arguments = gradients.plan_grad_input, (out.shape, 0, *geometry)
+        plan, arguments = gradients.plan_grad_input, (out.shape, tf32, *geometry)
     else:
         given, out = {"x": images(first), "dy": images(second)}, images(result)
-        plan, arguments = gradients.plan_grad_weight, (result.shape, 0, *geometry)
+        plan, arguments = gradients.plan_grad_weight, (result.shape, tf32, *geometry)
     dispatch(plan, options.method, "auto", given, arguments, out)
 
 

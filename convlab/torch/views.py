@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from convlab import floats, tensors
 from convlab.errors import Unsupported
 from convlab.gpu import runtime
 from convlab.gpu.runtime import Array
@@ -16,10 +17,11 @@ from convlab.gpu.runtime import Array
 
 def view(tensor: Tensor) -> Array:
     if tensor.is_cpu:
-        return tensor.detach().numpy()
+        return tensors.unwrapped("tensor", tensor.detach())
     size = tensor.element_size()
     strides = [size * stride for stride in tensor.stride()]
-    return runtime.cupy().ndarray(tuple(tensor.shape), f"f{size}", _pointer_to(tensor), strides)
+    dtype = floats.named("bfloat16") if tensor.dtype == torch.bfloat16 else f"f{size}"
+    return runtime.cupy().ndarray(tuple(tensor.shape), dtype, _pointer_to(tensor), strides)
 
 
 def _pointer_to(tensor: Tensor) -> Any:

@@ -67,6 +67,35 @@ def test_other_types(dtype, most, device):
     assert_as_pytorch(got, tensors, most, **CASES[1][2])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("compiled", [False, True])
+def test_tf32_follows_pytorchs_switch_even_after_compiling(compiled, cuda_device):
+    if runtime.gpu().compute_capability < 80:
+        pytest.skip("needs Ampere or newer")
+    tensors = leaves((8, 64, 28, 28), (64, 64, 3, 3), cuda_device, last=(True, True))
+    torch.compiler.reset()
+    function = torch.compile(convlab.torch.conv2d, fullgraph=True, disable=not compiled)
+    exact = with_gradients(function, tensors)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        rounded = with_gradients(function, tensors)
+    assert_as_pytorch(exact, tensors)
+    assert_as_pytorch(rounded, tensors, 1e-3)
+    assert (rounded[0] - exact[0]).norm() > 1e-4 * exact[0].norm()
+
+
+def test_both_spellings_of_the_switch_are_read():
+    from convlab.torch.operators import _allows_tf32
+
+    cudnn = torch.backends.cudnn
+    for allowed in True, False:
+        with cudnn.flags(allow_tf32=allowed):
+            assert _allows_tf32() == allowed
+            if hasattr(cudnn, "conv"):
+                cudnn.conv.fp32_precision = "ieee" if allowed else "tf32"
+                assert _allows_tf32() != allowed
+                cudnn.allow_tf32 = allowed  # PyTorch cannot leave the block while the two differ
+
+
 def test_slices_and_expanded_gradients(device):
     x, w, bias = leaves((2, 4, 9, 9), (3, 3, 3, 3), device)
     for function in (F.conv2d, convlab.torch.conv2d):

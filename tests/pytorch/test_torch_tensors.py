@@ -3,7 +3,6 @@
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import convlab
@@ -47,9 +46,11 @@ def test_conv2d_takes_a_layers_weight_unless_it_needs_a_gradient(device):
         torch.testing.assert_close(out, layer(x))
 
 
-def test_bfloat16_is_named():
-    with pytest.raises(TypeError, match="x holds bfloat16"):
-        convlab.conv2d(torch.ones(1, 1, 1, 1, dtype=torch.bfloat16), np.ones((1, 1, 1, 1)))
+def test_a_bfloat16_tensor_is_read_and_written_where_it_lies(device):
+    x = (torch.arange(6.0, device=device) * 2**20).bfloat16().reshape(1, 1, 2, 3).mT
+    out = torch.zeros(1, 1, 3, 2, dtype=x.dtype, device=device)
+    convlab.conv2d(x, torch.full_like(x[..., :1, :1], 2), out=out)
+    assert torch.equal(out, 2 * x)
 
 
 def test_nothing_else_imports_pytorch():

@@ -61,8 +61,9 @@ def _pointer(parameter: Parameter, array: Any) -> Any:
         mend = f"np.{wanted}" if wanted else "a numeric type in this machine's byte order"
         if "bfloat16" in parameter.type:  # a cast would round the values to whole numbers
             raise ArgumentError(
-                f"{declared}, but the array holds {array.dtype}. NumPy has no bfloat16, so pass "
-                f"the upper halves of float32: ({name}.view(np.uint32) >> 16).astype(np.uint16)"
+                f"{declared}, but the array holds {array.dtype}. Pass "
+                f"{name}.astype(ml_dtypes.bfloat16), or the upper halves of float32: "
+                f"({name}.view(np.uint32) >> 16).astype(np.uint16)"
             )
         raise ArgumentError(
             f"{declared}, but the array holds {array.dtype}: make it as {mend}, or convert it "

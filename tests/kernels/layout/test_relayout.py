@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab import reference
-from convlab.cards import T4
-from convlab.gpu import arrays, compiler, launches, runtime
+from convlab import floats, reference
+from convlab.cards import A100, T4
+from convlab.gpu import arrays, compiler, launches, runtime, simulated_job
+from convlab.kernels import bfloat
 from convlab.kernels.layout import relayout
 
 OTHER = {"NCHW": "NHWC", "NHWC": "NCHW"}
@@ -29,6 +30,17 @@ def test_compiles_for_a_t4(itemsizes):
     pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
     job = relayout.job_for((2, 70, 9, 12), "NCHW", *itemsizes, T4)
     assert compiler.to_cubin(job.text, 75).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("card", [T4, A100], ids=["by hand", "by cvt"])
+def test_bfloat16_is_rounded_to_the_nearest_and_a_tie_to_even(card, cpp_compiler, rng):
+    values = rng.standard_normal((1, 4, 1, 6), np.float32)
+    values.flat[:7] = np.nan, np.inf, 3.4e38, 1e-40, 1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8
+    found = np.zeros((1, 1, 6, 4), floats.named("bfloat16"))
+    job = bfloat.bfloat_job(relayout.job_for, values.shape, "NCHW", 4, 2, card)
+    simulated_job.run(job, values, found, None)
+    expected = arrays.in_layout(values, "NHWC").astype(found.dtype)
+    np.testing.assert_array_equal(found.astype(np.float32), expected.astype(np.float32))
 
 
 @pytest.mark.gpu
