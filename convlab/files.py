@@ -1,6 +1,8 @@
-"""Writing a file whole or not at all."""
+"""Reading text as editors save it, and writing a file whole or not at all."""
 
+import codecs
 import contextlib
+import importlib.util
 import os
 import shutil
 import signal
@@ -9,6 +11,17 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+
+def without_utf16(data: bytes) -> bytes:
+    """PowerShell's `>` and Notepad's "Unicode" write UTF-16, which no compiler here reads."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16", errors="replace").encode() if is_utf16 else data
+
+
+def read_python(path: str | os.PathLike[str]) -> str:
+    """A Python file's text, in the encoding that it declares, or in UTF-16."""
+    return importlib.util.decode_source(without_utf16(Path(path).read_bytes()))
 
 
 def check_output(path: Path, source: Path) -> None:

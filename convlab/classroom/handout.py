@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import tokenize
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import nbformat
 from nbformat import v4
 
 from convlab.exercises import Exercise, catalogue, source
+from convlab.files import read_python
 from convlab.simulator.cpp.source import bare
 
 SECRET_FIELDS = "solution", "hidden", "seed"
@@ -22,8 +22,7 @@ own cell, and run that cell to check it. Keep the functions' names, and hand in 
 def notebook(path: Path) -> tuple[nbformat.NotebookNode, list[str]]:
     """The handout, and the exercises whose check it lacks, as that would give a secret away."""
     exercises = [catalogue.get(name) for name in catalogue.load(path)]
-    with tokenize.open(path) as file:
-        text = file.read()
+    text = read_python(path)
     variables = {
         value.name: variable
         for variable, value in source.run(text, str(path)).items()

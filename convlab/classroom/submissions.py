@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import collections
 import os
 import re
@@ -12,6 +11,8 @@ import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+
+from convlab.files import without_utf16
 
 MAX_CLASS_MB, MAX_STUDENT_MB = 2000, 50  # once unpacked
 MAX_FILES_IN_ZIP = 20_000
@@ -113,13 +114,7 @@ def _copy(entries: list[tuple[Path, str]], folder: Path) -> None:
                 shutil.copyfile(path, copy)
     for path in _files(folder):
         if path.suffix.lower() in ANSWER_SUFFIXES:
-            _convert_utf16(path)
-
-
-def _convert_utf16(path: Path) -> None:
-    """PowerShell's `>` and Notepad's "Unicode" write UTF-16, which no compiler here reads."""
-    if (data := path.read_bytes()).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        path.write_bytes(data.decode("utf-16", errors="replace").encode())
+            path.write_bytes(without_utf16(path.read_bytes()))
 
 
 def _unzip(path: Path, folder: Path, max_mb: int) -> Path:

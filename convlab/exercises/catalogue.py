@@ -12,13 +12,13 @@ import json
 import os
 import pkgutil
 import sys
-import tokenize
 from html import escape
 from typing import Any
 
 from convlab.exercises import checker, course, source, tiers
 from convlab.exercises.exercise import Exercise
 from convlab.exercises.verdict import Verdict, as_html
+from convlab.files import read_python
 
 _loaded: dict[str, Exercise] = {}
 _hints_given: collections.Counter[str] = collections.Counter()
@@ -88,8 +88,7 @@ def get(name: str) -> Exercise:
 def load(path: str | os.PathLike[str]) -> list[str]:
     """Run a teacher's file, add each `Exercise` that it defines, and return their names."""
     try:
-        with tokenize.open(path) as file:
-            return define(file.read(), os.path.abspath(path))
+        return define(read_python(path), os.path.abspath(path))
     except SyntaxError as error:
         raise ValueError(f"{path} is not Python: {error}") from None
 

@@ -6,7 +6,6 @@ import ast
 import contextlib
 import re
 import sys
-import tokenize
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from convlab.exercises import catalogue, checker, cpp, source
 from convlab.exercises.exercise import Exercise
 from convlab.exercises.verdict import Verdict
 from convlab.exercises.watchdog import Stopped, Watchdog
+from convlab.files import read_python, without_utf16
 from convlab.simulator.cpp.source import cell_arguments
 
 MAX_LOAD_SECONDS = 60.0  # for the code round an answer, whose imports can be slow
@@ -47,22 +47,20 @@ def verdict_on(
 
 def _cells_in(path: Path) -> list[str]:
     """A notebook's code cells as plain Python. A .py or .cu file is a single cell."""
+    data = without_utf16(path.read_bytes())
     try:
         if path.suffix.lower() == ".cu":
-            code = path.read_text(encoding="utf-8-sig", errors="replace")
+            code = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
             return [cpp.as_python(code, [f"-I{path.resolve().parent}"])]
         if path.suffix.lower() != ".ipynb":
-            with tokenize.open(path) as file:
-                return [file.read()]
+            return [read_python(path)]
         import nbformat  # it takes too long to import for every file
 
-        cells = nbformat.reads(path.read_text(encoding="utf-8-sig"), as_version=4).cells
+        cells = nbformat.reads(data.decode("utf-8-sig"), as_version=4).cells
         for number, cell in enumerate(cells, 1):
             if missing := {"cell_type", "source"} - cell.keys():
                 raise ValueError(f"cell {number} has no {min(missing)}")
         return [_as_python(cell.source) for cell in cells if cell.cell_type == "code"]
-    except OSError:
-        raise
     except Exception as error:  # nbformat has a different error for each way of being wrong
         raise ValueError(f"{path} is not a Python file or a notebook: {error}") from None
 

@@ -209,3 +209,13 @@ def test_the_courses_names_are_taken():
     Path("homework.py").write_text(HOMEWORK.replace('"slope"', '"mirror"'), encoding="utf-8")
     with pytest.raises(ValueError, match="already has"):
         convlab.exercises.load("homework.py")
+
+
+@pytest.mark.parametrize("name", ["ada.py", "ada.ipynb"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_files_saved_as_utf16_are_read(name, encoding, capsys):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(ANSWER)])
+    answer = ANSWER if name.endswith(".py") else nbformat.writes(notebook)
+    for path, text in ((name, answer), ("homework.py", HOMEWORK)):
+        Path(path).write_text(f"\ufeff{text}", encoding=encoding, newline="\r\n")
+    assert grade(capsys, name, "slope", "--exercises", "homework.py")[0] == 0
