@@ -13,11 +13,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from convlab import bench, visual
+from convlab import bench, floats, visual
 from convlab.bench import tables
 
 ROOT = Path(__file__).resolve().parent.parent
 _MARKED = re.compile(r"(<!-- bench: (.+?) -->\n).*?(<!-- /bench -->)", re.DOTALL)
+_FAMILIES = "dense", "other", "depthwise", "awkward"
 _BOUNDS = (
     ("cuda_gemm", "resnet-down", "cuBLAS"),
     ("cuda_winograd", "resnet-28", "cuBLAS"),
@@ -36,8 +37,9 @@ def with_tables(text: str, recording: bench.Recording) -> str:
     known |= {f"ladder {layer}": tables.ladder(recording, layer) for layer in recording.layers}
     named = [result for result in recording.results if result.method != "auto"]
     known |= {
-        "layers": tables.both_precisions(recording, ("dense", "other", "awkward", "depthwise")),
-        "cpu": tables.both_precisions(recording, ["cpu"]),
+        "layers in float32": tables.side_by_side(recording, _FAMILIES, ("float32", "tf32")),
+        "layers in 16 bits": tables.side_by_side(recording, _FAMILIES[:-1], floats.HALVES),
+        "cpu": tables.side_by_side(recording, ["cpu"], ["float32"]),
         "binary": tables.binary(replace(recording, results=named)),  # auto would repeat a row
         "bounds": tables.bounds(recording, _BOUNDS),
     }

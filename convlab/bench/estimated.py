@@ -49,9 +49,9 @@ def launches_of(
     run: timed_run.Launcher, shape: ConvShape, precision: str, card: str
 ) -> tuple[Estimate, ...]:
     """`each_launch` for a convolution of this shape."""
-    values = np.random.default_rng(0).standard_normal(10_007).astype(precision)
+    values = np.random.default_rng(0).standard_normal(10_007).astype(timed_run.dtype_of(precision))
     x, w = np.resize(values, shape.x_shape), np.resize(values, shape.w_shape)
-    y = np.zeros(shape.y_shape, precision)
+    y = np.zeros(shape.y_shape, x.dtype)
     found = each_launch(lambda: run(x, w, y, shape), card)
     if y.any():
         raise Unsupported("it computes a part of y outside its kernels")

@@ -11,7 +11,7 @@ import numpy as np
 
 from convlab import reference
 from convlab.bench import timed_run
-from convlab.bench.results import Result
+from convlab.bench.results import FLOATS, Result
 from convlab.bench.timed_run import Problem
 from convlab.bench.workloads import Workload
 from convlab.gpu import arrays, runtime
@@ -20,10 +20,6 @@ from convlab.ops import gradients
 from convlab.ops.conv import methods as available
 from convlab.ops.gradients import INPUT, WEIGHT
 from convlab.shape import LAYOUTS, ConvShape
-
-# The libraries' fastest plans can round more than a plain sum does. To refuse those plans would
-# flatter convlab, so a peer is held only to this relative error over its whole result.
-_PEERS_ERROR = {"float32": 1e-3, "float16": 1e-2}
 
 
 @functools.lru_cache(maxsize=1)
@@ -34,17 +30,21 @@ def _problem(operation: str, shape: ConvShape, precision: str, on_gpu: bool) -> 
         INPUT: (shape.y_shape, shape.w_shape, shape.x_shape),
         WEIGHT: (shape.x_shape, shape.y_shape, shape.w_shape),
     }[operation]
-    first, second = (random(size, np.float32).astype(precision) for size in inputs)
+    dtype = timed_run.dtype_of(precision)
+    first, second = (random(size, np.float32).astype(dtype) for size in inputs)
     oracle, options = getattr(reference, operation), timed_run.options_of(shape)
-    allowed = reference.gradient_tolerance(first.dtype, oracle, first, second, sizes, **options)
+    allowed = reference.gradient_tolerance(
+        dtype, oracle, first, second, sizes, tf32=precision == "tf32", **options
+    )
     return Problem(first, second, oracle(first, second, sizes, **options), allowed)
 
 
 def _on_convlab(
-    operation: str, shape: ConvShape, first: Array, second: Array, method: str
+    operation: str, shape: ConvShape, first: Array, second: Array, method: str, precision: str
 ) -> Callable[[], Array]:
     call, layout = getattr(gradients, operation), shape.layout
     options = timed_run.options_of(shape) | {"layout": layout, "method": method}
+    options["tf32"] = precision == "tf32"
     first = arrays.in_layout(first, layout)
     if operation == INPUT:
         return lambda: arrays.channels_first(call(first, second, shape.x_shape, **options), layout)
@@ -55,7 +55,7 @@ def _on_convlab(
 
 def _on_pytorch(operation: str, shape: ConvShape, first: Array, second: Array) -> Callable[[], Any]:
     torch = importlib.import_module("torch")
-    a, b = torch.from_dlpack(first), torch.from_dlpack(second)
+    a, b = timed_run.to_pytorch(first), timed_run.to_pytorch(second)
     plain = replace(shape, layout="NCHW")
     memory = torch.channels_last if shape.layout == "NHWC" else torch.contiguous_format
     sizes = plain.x_shape if operation == INPUT else plain.w_shape
@@ -76,19 +76,29 @@ def measure(operation: str, work: Workload, method: str, precision: str, layout:
     first, second, _ = case.inputs(layout, on_gpu)
     first = arrays.channels_first(first, layout)
     labels = timed_run.labels_for(work, method, precision, layout)
-    if method == "auto":
-        call = _on_convlab(operation, shape, first, second, method)
-        return timed_run.timed(call, on_gpu, error=case.error_of(call()), **labels)
     settings: Any = contextlib.nullcontext()
     if method == "pytorch":
-        call, settings = _on_pytorch(operation, shape, first, second), timed_run.pytorch_settings()
-        labels |= timed_run.PYTORCH
+        call = _on_pytorch(operation, shape, first, second)
+        settings, labels = timed_run.pytorch_settings(precision), labels | timed_run.PYTORCH
     else:
-        call = _on_convlab(operation, shape, first, second, method)
+        call = _on_convlab(operation, shape, first, second, method, precision)
+    most = None if method == "auto" else timed_run.PEERS_ERROR[precision]
     with settings:
-        found = runtime.array_module(first).from_dlpack(call())
-        error = timed_run.relative_error(found, case.expected, _PEERS_ERROR[precision])
+        error = case.error_of(arrays.as_array("the gradient", call()), most=most)
         return timed_run.timed(call, on_gpu, error=error, **labels)
+
+
+def compile_for(operation: str, shape: ConvShape, precision: str, layout: str) -> None:
+    """Run "auto" on unset memory, which compiles its kernels."""
+    plain, cupy = replace(shape, layout=layout), runtime.cupy()
+    K, C, R, S = shape.w_shape
+    w_shape = (K, R, S, C) if layout == "NHWC" else shape.w_shape
+    sizes = (plain.y_shape, w_shape) if operation == INPUT else (plain.x_shape, plain.y_shape)
+    first, second = (
+        arrays.channels_first(cupy.empty(each, timed_run.dtype_of(precision)), layout)
+        for each in sizes
+    )
+    _on_convlab(operation, plain, first, second, "auto", precision)()
 
 
 def steps(
@@ -102,10 +112,10 @@ def steps(
         results.setdefault(operation, []).append(result)
 
     peers = ["cudnn"] * ("cudnn" in available()) + ["pytorch"] * with_pytorch
-    types = ("float32", "float16") if runtime.has_gpu() else ("float32",)
+    types = FLOATS if runtime.has_gpu() else ("float32",)
     for work in layers:
         for precision in (each for each in types if each in precisions):
-            ways = [("auto", timed_run.layout_for(precision))]
+            ways = [("auto", layout) for layout in timed_run.layouts_for(precision)]
             ways += [(peer, layout) for peer in peers for layout in LAYOUTS]
             for operation in (INPUT, WEIGHT):
                 for method, layout in ways:

@@ -92,7 +92,7 @@ def pytorch(batch: int, precision: str, layout: str, compiled: bool) -> Result:
         torch.compiler.reset()  # or it would give up on a function that it has compiled too often
         forward = torch.compile(forward, fullgraph=True, dynamic=False)
     graph = torch.cuda.CUDAGraph()
-    with torch.no_grad(), timed_run.pytorch_settings():
+    with torch.no_grad(), timed_run.pytorch_settings(precision):
         for _ in range(3):  # compiling and the algorithm search cannot be captured
             forward(x)
         with torch.cuda.graph(graph):

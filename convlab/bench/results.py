@@ -7,6 +7,7 @@ from convlab.time_model.estimates import Estimate, longest, total
 from convlab.time_model.report import with_range
 
 PEERS = ("cudnn", "pytorch")
+FLOATS = ("float32", "tf32", "float16", "bfloat16")  # "tf32" is float32 arrays with tf32=True
 
 
 def duration(us: float) -> str:
@@ -21,7 +22,7 @@ class Result:
 
     layer: str
     method: str
-    precision: str  # a float type, "binary" (packed already) or "binary+packing"
+    precision: str  # a float type, "tf32", "binary" (packed already) or "binary+packing"
     layout: str
     kind: str  # a method's kind, or "auto", "peer", "copy", "yours" or "estimate"
     idea: str

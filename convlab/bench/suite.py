@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from convlab import floats
 from convlab.bench import (
     bits,
     gradients,
     lesson_experiments,
     machine,
     microbenchmarks,
+    models,
     network,
     timed_run,
     workloads,
 )
-from convlab.bench.results import PEERS, Recording, Result
+from convlab.bench.results import FLOATS, PEERS, Recording, Result
 from convlab.bench.workloads import WORKLOADS, Workload
 from convlab.errors import Unsupported
 from convlab.gpu import arrays, runtime
@@ -31,7 +33,7 @@ from convlab.ops.conv import conv2d
 from convlab.ops.conv import methods as available
 from convlab.shape import LAYOUTS
 
-PRECISIONS = ("float32", "float16", "binary")
+PRECISIONS = (*FLOATS, "binary")
 PARTS = ("forward", "gradients", "network")
 GRADIENT_FAMILIES = ("dense", "depthwise")  # those that a run of everything takes backwards
 LADDER_LAYERS = ("resnet-56", "mobilenet-14")  # these get the CPU's rungs as well
@@ -66,16 +68,22 @@ def _ours(work: Workload, precision: str, names: Sequence[str] | None) -> Iterat
         for name, method in table.items()
         if (name in names if names else _by_default(method, work))
         and name not in PEERS
-        and (precision == "binary" or precision in method.dtypes)
+        and (precision == "binary" or timed_run.dtype_of(precision).name in method.dtypes)
+        and method.tf32 == (precision == "tf32")
         and (precision == "float32" if method.kind == "cpu" else on_gpu)
     } | ({"auto": "auto" if on_gpu else "cpu"} if not names or "auto" in names else {})
     for name, kind in kinds.items():
         if precision == "binary":
             for start in ("binary", "binary+packing"):
                 yield Task(work, name, start, kind, partial(bits.on_gpu, work, name, start))
+        elif kind == "cpu":
+            run = partial(timed_run.on_cpu, work, name, precision)
+            yield Task(work, name, precision, kind, run)
         else:
-            run = timed_run.on_cpu if kind == "cpu" else timed_run.on_gpu
-            yield Task(work, name, precision, kind, partial(run, work, name, precision))
+            own = (timed_run.layout_for(precision),)
+            for layout in timed_run.layouts_for(precision) if name == "auto" else own:
+                run = partial(timed_run.on_gpu, work, name, precision, layout)
+                yield Task(work, name, precision, kind, run)
 
 
 def _peers(work: Workload, precision: str, pytorch: bool) -> Iterator[Task]:
@@ -93,13 +101,15 @@ def _peers(work: Workload, precision: str, pytorch: bool) -> Iterator[Task]:
 
 
 def _precisions(work: Workload) -> tuple[str, ...]:
+    """Those at which the layer is timed."""
     if not runtime.has_gpu() or work.family in ("awkward", "cpu", "resnet18"):
-        return PRECISIONS[:1]
+        return ("float32",)
     if work.family == "models":
-        return ("float16",)
-    return (
-        PRECISIONS if work.name in workloads.BINARY or work.family == "custom" else PRECISIONS[:2]
-    )
+        has_tf32 = work.name in (conv.name for conv in models.MODELS["ResNet-50"])
+        return ("tf32", *floats.HALVES) if has_tf32 else floats.HALVES
+    if work.family == "other":
+        return "float32", "float16"
+    return PRECISIONS if work.name in workloads.BINARY or work.family == "custom" else FLOATS
 
 
 def tasks_for(
@@ -112,8 +122,9 @@ def tasks_for(
     tasks = []
     for precision in _precisions(work):
         asked = precision in ours and any(name in PEERS for name in names or ())
+        against_bits = ours.get("binary") and precision in ("float32", "float16", "binary")
         tasks += ours.get(precision, [])
-        if ours.get(precision) or ours.get("binary") or asked:  # bits are held against both floats
+        if ours.get(precision) or against_bits or asked:
             tasks += _peers(work, precision, pytorch)
     return tasks
 
@@ -212,7 +223,8 @@ def run(
     if "gradients" in parts:
         backward = [w for w in layers if not everything or w.family in GRADIENT_FAMILIES]
         recording.layers |= {work.name: work for work in backward}
-        steps += gradients.steps(recording.gradients, backward, precisions, pytorch)
+        types = [p for p in precisions if not everything or p in ("float32", "float16")]
+        steps += gradients.steps(recording.gradients, backward, types, pytorch)
     if "network" in parts:
         steps += network.steps(recording.network, precisions, pytorch)
     with tqdm(steps, "timing", leave=False) as progress:

@@ -1,17 +1,19 @@
 """A recording as Markdown tables: for the terminal, the README and the docs alike."""
 
+import itertools
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from convlab.bench.models import MODELS
-from convlab.bench.results import Recording, Result, duration
+from convlab.bench.results import FLOATS, Recording, Result, duration
 from convlab.bench.workloads import BINARY
 from convlab.shape import ConvShape
 
 Row = Sequence[str]
 _NONE = "-"
-_SHORT = {"float32": "fp32", "float16": "fp16"}
+_SHORT = {"float32": "fp32", "tf32": "TF32", "float16": "fp16", "bfloat16": "bf16"}
 
 
 def _table(header: Row, rows: Iterable[Row]) -> str:
@@ -56,43 +58,48 @@ def machine(rec: Recording) -> str:
     return f"Recorded on {rec.date} on {card}{m.cores} cores of {m.cpu}, with {versions}."
 
 
-def headline(rec: Recording) -> str:
-    """Geometric means of "auto" against the peer, with each path's worst case."""
-    dense, depthwise = rec.family("dense"), rec.family("depthwise")
-    batched = {n: rec.layers[n].shape for n in depthwise if rec.layers[n].shape.N > 1}
-    small = [name for name, shape in batched.items() if shape.R == 3]
-    paths: list[tuple[str, Sequence[str], str, str, str]] = [
-        ("dense fp32", dense, "float32", "cuDNN fp32", "float32"),
-        ("dense fp32, awkward layers", rec.family("awkward"), "float32", "cuDNN fp32", "float32"),
-        ("dense fp32, other networks", rec.family("other"), "float32", "cuDNN fp32", "float32"),
-        ("dense fp16", dense, "float16", "cuDNN fp16", "float16"),
-        ("depthwise fp32", depthwise, "float32", "cuDNN fp32", "float32"),
-        ("depthwise fp32, batched 3x3", small, "float32", "a copy", "float32"),
-        ("depthwise fp16", depthwise, "float16", "cuDNN fp16", "float16"),
-        ("depthwise fp16, batched 3x3", small, "float16", "a copy", "float16"),
-        ("binary, packed input", BINARY, "binary", "cuDNN fp16", "float16"),
-        ("binary, packed input", BINARY, "binary", "cuDNN fp32", "float32"),
-        ("binary, with packing", BINARY, "binary+packing", "cuDNN fp16", "float16"),
-        ("binary, with packing", BINARY, "binary+packing", "cuDNN fp32", "float32"),
-        ("CPU, dense, batch 4", rec.family("cpu"), "float32", "PyTorch", "float32"),
-    ]
-    speeds: dict[tuple[str, str], dict[str, float | None]] = {}
-    for path, layers, precision, against, theirs in paths:
-        peers = {
-            n: rec.find(n, "copy", theirs) if against == "a copy" else rec.peer(n, theirs)
-            for n in layers
-        }
-        speeds[path, against] = {n: _ratio(peers[n], rec.find(n, "auto", precision)) for n in peers}
-    for family in ("dense", "depthwise"):
-        for precision, short in _SHORT.items():
-            speeds[f"{family} gradients, {short}", f"cuDNN {short}"] = {
-                f"{name} of {layer}": part.speedup(layer, "auto", precision)
-                for name, part in _gradient_parts(rec).items()
-                for layer in rec.family(family)
-            }
-    for precision, short in _SHORT.items():
+class _Path(NamedTuple):
+    """A row of the headline."""
+
+    name: str
+    against: str
+    cases: str
+    speed: float
+    worst: str
+
+
+def _path(
+    name: str, against: str, cases: dict[str, float | None], speed: float | None = None
+) -> list[_Path]:
+    """The row, if any case is known. Unless it is given, its speed is their geometric mean."""
+    if not (known := {case: ratio for case, ratio in cases.items() if ratio}):
+        return []
+    worst = min(known, key=known.__getitem__)
+    count = f"{len(known)}" + (f" of {len(cases)}" if len(known) < len(cases) else "")
+    speed = speed or statistics.geometric_mean(known.values())
+    return [_Path(name, against, count, speed, f"{_times(known[worst])} ({worst})")]
+
+
+def _model(rec: Recording, model: str, precision: str) -> tuple[float, float, _Path] | None:
+    """The model's convolutions added up, ours and the peer's, if the recording has them all."""
+    names = [conv.name for conv in MODELS[model]]
+    found = [(rec.find(name, "auto", precision), rec.peer(name, precision)) for name in names]
+    pairs = [(ours, peer) for ours, peer in found if ours and peer]
+    if len(pairs) < len(names):
+        return None
+    ours, theirs = (sum(result.us for result in side) for side in zip(*pairs, strict=True))
+    cases = {_sizes(rec.layers[a.layer].shape): _ratio(b, a) for a, b in pairs}
+    short = _SHORT[precision]
+    (path,) = _path(f"{model}'s convolutions, {short}", f"cuDNN {short}", cases, theirs / ours)
+    return ours, theirs, path
+
+
+def _networks(rec: Recording) -> list[_Path]:
+    wanted = [(model, precision) for model in MODELS for precision in ("float16", "tf32")]
+    paths = [found[2] for pair in wanted if (found := _model(rec, *pair))]
+    for precision in "float16", "float32":
         runs = [r for r in rec.network if r.precision == precision]
-        speeds[f"ResNet-18 whole, {short}", f"PyTorch {short}"] = {
+        cases = {
             ours.layer: min(
                 (r.us / ours.us for r in runs if r.layer == ours.layer and r.kind == "peer"),
                 default=None,
@@ -100,13 +107,58 @@ def headline(rec: Recording) -> str:
             for ours in runs
             if ours.method == "auto"
         }
+        short = _SHORT[precision]
+        paths += _path(f"ResNet-18 whole, {short}", f"PyTorch {short}", cases)
+    return paths
+
+
+def _layers(rec: Recording) -> list[_Path]:
+    def path(name: str, layers: Sequence[str], ours: str, theirs: str = "") -> list[_Path]:
+        theirs = theirs or ours
+        cases = {n: _ratio(rec.peer(n, theirs), rec.find(n, "auto", ours)) for n in layers}
+        return _path(name, f"cuDNN {_SHORT[theirs]}", cases)
+
+    dense, depthwise, paths = rec.family("dense"), rec.family("depthwise"), []
+    for precision in FLOATS:
+        paths += path(f"dense {_SHORT[precision]}", dense, precision)
+    paths += path("dense fp32, awkward layers", rec.family("awkward"), "float32")
+    for precision in "float32", "float16":
+        paths += path(f"dense {_SHORT[precision]}, other networks", rec.family("other"), precision)
+    for precision in "float32", "float16", "bfloat16":
+        paths += path(f"depthwise {_SHORT[precision]}", depthwise, precision)
+    small = [n for n in depthwise if rec.layers[n].shape.N > 1 and rec.layers[n].shape.R == 3]
+    for precision in "float32", "float16":
+        cases = {n: _ratio(*(rec.find(n, m, precision) for m in ("copy", "auto"))) for n in small}
+        paths += _path(f"depthwise {_SHORT[precision]}, batched 3x3", "a copy", cases)
+    paths += path("binary, packed input", BINARY, "binary", "float16")
+    paths += path("binary, packed input", BINARY, "binary", "float32")
+    paths += path("binary, with packing", BINARY, "binary+packing", "float16")
+    return paths + _path(
+        "CPU, dense, batch 4", "PyTorch", {n: rec.speedup(n) for n in rec.family("cpu")}
+    )
+
+
+def _gradients(rec: Recording) -> list[_Path]:
+    paths = []
+    for family, precision in itertools.product(("dense", "depthwise"), FLOATS):
+        cases = {
+            f"{name} of {layer}": part.speedup(layer, "auto", precision)
+            for name, part in _gradient_parts(rec).items()
+            for layer in rec.family(family)
+        }
+        short = _SHORT[precision]
+        paths += _path(f"{family} gradients, {short}", f"cuDNN {short}", cases)
+    return paths
+
+
+def headline(rec: Recording) -> str:
+    """Each path against its peer, with its worst case. Networks lead, and the slowest is bold."""
+    paths = [*_networks(rec), *_layers(rec), *_gradients(rec)]
+    worst = min(paths, key=lambda path: path.speed) if len(paths) > 2 else None
     rows = []
-    for labels, cases in speeds.items():
-        if known := {name: speed for name, speed in cases.items() if speed}:
-            worst = min(known, key=known.__getitem__)
-            mean = statistics.geometric_mean(known.values())
-            count = f"{len(known)}" + (f" of {len(cases)}" if len(known) < len(cases) else "")
-            rows.append((*labels, count, _times(mean), f"{_times(known[worst])} ({worst})"))
+    for path in paths:
+        name, speed = (f"**{t}**" if path is worst else t for t in (path.name, _times(path.speed)))
+        rows.append((name, path.against, path.cases, speed, path.worst))
     return _table(("path", "against", "cases", "speed", "worst case"), rows)
 
 
@@ -126,41 +178,38 @@ def against_peers(rec: Recording, family: str, precision: str = "float32") -> st
     return _without_empty_columns(header, rows)
 
 
-def both_precisions(rec: Recording, families: Iterable[str]) -> str:
+def side_by_side(rec: Recording, families: Iterable[str], precisions: Sequence[str]) -> str:
     """The gist of `against_peers`, with one row for each layer."""
     rows = []
     for name in (name for family in families for name in rec.family(family)):
-        row = [name, _sizes(rec.layers[name].shape), _time(rec.find(name, "copy"))]
-        for precision in _SHORT:
+        row = [name, _sizes(rec.layers[name].shape), _time(rec.find(name, "copy", precisions[0]))]
+        for precision in precisions:
             ours, peer = rec.find(name, "auto", precision), rec.peer(name, precision)
             row += _time(ours), _time(peer), _times(_ratio(peer, ours))
         rows.append(row)
-    columns = (title for short in _SHORT.values() for title in (f"{short}: auto", "peer", "speed"))
-    return _without_empty_columns(["layer", "sizes", "fp32 copy", *columns], rows)
+    columns = (title for p in precisions for title in (f"{_SHORT[p]}: auto", "peer", "speed"))
+    return _without_empty_columns(["layer", "sizes", "copy", *columns], rows)
 
 
 def models(rec: Recording) -> str:
-    """Each network's convolutions added up, if the recording has them all."""
     rows = []
-    for model, layers in MODELS.items():
-        found = [(rec.find(c.name, "auto", "float16"), rec.peer(c.name, "float16")) for c in layers]
-        pairs = [(ours, peer) for ours, peer in found if ours and peer]
-        if len(pairs) == len(layers):
-            total, peers = (sum(result.us for result in side) for side in zip(*pairs, strict=True))
-            ours, peer = min(pairs, key=lambda pair: pair[1].us / pair[0].us)
-            rows.append([
-                f"{model}, batch {layers[0].N}", duration(total), duration(peers),
-                _times(peers / total),
-                f"{_times(_ratio(peer, ours))} ({_sizes(rec.layers[ours.layer].shape)})",
-            ])  # fmt: skip
-    return _table(("every convolution of, in fp16", "auto", "peer", "speed", "worst layer"), rows)
+    for model, precision in itertools.product(MODELS, FLOATS):
+        if found := _model(rec, model, precision):
+            ours, theirs, path = found
+            name = f"{model}, batch {MODELS[model][0].N}, {_SHORT[precision]}"
+            rows.append((name, duration(ours), duration(theirs), _times(path.speed), path.worst))
+    return _table(("every convolution of", "auto", "peer", "speed", "worst layer"), rows)
+
+
+def _rungs(rec: Recording, layer: str) -> list[Result]:
+    return [r for p in ("float32", "tf32", "float16", "binary") for r in rec.ladder(layer, p)]
 
 
 def bounds(rec: Recording, cases: Iterable[tuple[str, str, str]]) -> str:
     """How near each (method, layer, limit) comes to its limit, which is "cuBLAS" or "a copy"."""
     rows = []
     for method, layer, limit in cases:
-        (ours,) = (r for p in (*_SHORT, "binary") for r in rec.of(layer, p) if r.method == method)
+        ours = next(r for r in _rungs(rec, layer) if r.method == method)
         if limit == "a copy":
             share = _ratio(rec.find(layer, "copy", ours.precision), ours)
         else:
@@ -172,7 +221,7 @@ def bounds(rec: Recording, cases: Iterable[tuple[str, str, str]]) -> str:
 
 def ladder(rec: Recording, layer: str) -> str:
     """Each rung on one layer, with its gain over the rung before."""
-    rungs = [r for p in ("float32", "float16", "binary") for r in rec.ladder(layer, p)]
+    rungs = _rungs(rec, layer)
     peer = rec.peer(layer)
     rows = [
         (f"`{rung.method}`", rung.idea, rung.kind, rung.precision, _time(rung),
@@ -203,14 +252,17 @@ def binary(rec: Recording) -> str:
 def errors(rec: Recording) -> str:
     """Each method's relative error, over the layers that it was timed on."""
     found: dict[tuple[str, str], list[float]] = {}
-    for r in rec.results:
+    named = [(f"`{r.method}`", r) for r in rec.results]
+    for name, part in _gradient_parts(rec).items():
+        named += [(f"{name} by `auto`", r) for r in part.results if r.method == "auto"]
+    for method, r in named:
         whole_images = r.share * rec.layers[r.layer].shape.N > 0.99  # less may shorten the sums
-        if r.precision in ("float32", "float16") and r.kind != "copy" and whole_images:
-            found.setdefault((r.precision, r.method), []).append(r.error)
+        if r.precision in FLOATS and r.kind != "copy" and whole_images:
+            found.setdefault((r.precision, method), []).append(r.error)
     alike: dict[tuple[str, ...], list[str]] = {}
     for (precision, method), values in sorted(found.items(), key=lambda item: item[0][0]):
         figures = precision, f"{statistics.median(values):.1e}", f"{max(values):.1e}"
-        alike.setdefault(figures, []).append(f"`{method}`")
+        alike.setdefault(figures, []).append(method)
     rows = ((*figures, ", ".join(methods)) for figures, methods in alike.items())
     return _table(("type", "median error", "largest error", "methods"), rows)
 
@@ -293,10 +345,10 @@ def everything(rec: Recording) -> dict[str, str]:
     found = {"machine": machine(rec), "ceilings": ceilings(rec)}
     families = dict.fromkeys(layer.family for layer in rec.layers.values())
     for family in families:
-        for precision in ("float32", "float16", "float64"):
+        for precision in (*FLOATS, "float64"):
             found[f"{family} {precision}"] = against_peers(rec, family, precision)
             found[f"{family} {precision} methods"] = every_method(rec, family, precision)
-    found |= {f"gradients {p}": gradients(rec, p) for p in ("float32", "float16")}
+    found |= {f"gradients {p}": gradients(rec, p) for p in FLOATS}
     rest: tuple[Callable[[Recording], str], ...] = (
         binary, models, network, block_sizes, launches, plans, errors, headline,
     )  # fmt: skip

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab import reference
+from convlab import floats, reference
 from convlab.bench.machine import device_name
 from convlab.bench.results import Result
 from convlab.bench.workloads import Workload
@@ -20,12 +20,15 @@ from convlab.gpu.runtime import Array
 from convlab.kernels import registry
 from convlab.kernels.method import Method
 from convlab.ops.conv import conv2d
-from convlab.shape import ConvShape, ceil_div
+from convlab.shape import LAYOUTS, ConvShape, ceil_div
 
 CPU_IMAGES = 4  # a CPU method runs on at most this many of a named layer's images
 _CPU_SECONDS = 0.25  # and on a smaller piece still, if one run would take longer than this
 _SMALLEST_FLOPS = 20_000
 _SETTLING_SECONDS = 0.6
+# The libraries' fastest plans can round more than a plain sum does, and to refuse those would
+# flatter convlab. So a peer's gradient or TF32 result is held only to this relative error in all.
+PEERS_ERROR = {"float32": 1e-3, "tf32": 1e-2, "float16": 1e-2, "bfloat16": 8e-2}
 PYTORCH = {"kind": "peer", "idea": "PyTorch"}  # its labels in a result
 
 Launcher = Callable[[Array, Array, Array, ConvShape], object]
@@ -37,7 +40,25 @@ def options_of(shape: ConvShape) -> dict[str, Any]:
 
 def layout_for(precision: str) -> str:
     """The layout that convlab is timed in."""
-    return "NHWC" if precision == "float16" else "NCHW"
+    return "NHWC" if precision in (*floats.HALVES, "tf32") else "NCHW"
+
+
+def layouts_for(precision: str) -> tuple[str, ...]:
+    """Those that "auto" is timed in. TF32 is for float32 arrays, whose own layout is NCHW."""
+    return LAYOUTS if precision == "tf32" else (layout_for(precision),)
+
+
+def dtype_of(precision: str) -> np.dtype[Any]:
+    """The type of the arrays."""
+    return floats.named("float32" if precision in ("tf32", "binary") else precision)
+
+
+def to_pytorch(array: Array) -> Any:
+    """A tensor on the same memory."""
+    torch = importlib.import_module("torch")
+    if array.dtype.name == "bfloat16":  # which NumPy cannot hand over
+        return torch.from_dlpack(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_dlpack(array)
 
 
 @dataclass(frozen=True)
@@ -57,11 +78,13 @@ class Problem:
             x, w, y = map(arrays.to_host, (x, w, y))
         return x, arrays.channels_first(w, layout), y
 
-    def error_of(self, y: Array, layout: str = "NCHW") -> float:
-        """The relative error of `y`; an AssertionError if rounding does not explain it."""
-        y = arrays.channels_first(arrays.to_memory_of(self.expected, y), layout)
-        reference.assert_within(y, self.expected, self.allowed)
-        return relative_error(y, self.expected)
+    def error_of(self, y: Array, layout: str = "NCHW", most: float | None = None) -> float:
+        """The relative error of `y`. It raises AssertionError if that is over `most` or, with no
+        such limit, if rounding does not explain each value."""
+        y = arrays.channels_first(arrays.to_memory_of(self.expected, y), layout).astype(np.float64)
+        if most is None:
+            reference.assert_within(y, self.expected, self.allowed)
+        return relative_error(y, self.expected, most or math.inf)
 
 
 def relative_error(found: Array, expected: Array, most: float = math.inf) -> float:
@@ -80,8 +103,8 @@ def _problem(shape: ConvShape, precision: str, on_gpu: bool) -> Problem:
     options = options_of(shape)
     if precision == "binary":
         return Problem(x, w, reference.binary_conv2d(x, w, **options), 0)
-    x, w = x.astype(precision), w.astype(precision)
-    allowed = reference.tolerance(x.dtype, x, w, **options)
+    x, w = x.astype(dtype_of(precision)), w.astype(dtype_of(precision))
+    allowed = reference.tolerance(x.dtype, x, w, tf32=precision == "tf32", **options)
     return Problem(x, w, reference.conv2d(x, w, **options), allowed)
 
 
@@ -122,7 +145,9 @@ def on_gpu(work: Workload, method: str, precision: str, layout: str | None = Non
     case = problem(work.shape, precision)
     x, w, y = case.inputs(layout)
     options: dict[str, Any] = options_of(work.shape) | {"layout": layout, "method": method}
-    error = case.error_of(conv2d(x, w, out=y, **options), layout)
+    options["tf32"] = precision == "tf32"
+    most = PEERS_ERROR["tf32"] if (method, precision) == ("cudnn", "tf32") else None
+    error = case.error_of(conv2d(x, w, out=y, **options), layout, most)
     labels = labels_for(work, method, precision, layout)
     return timed(lambda: conv2d(x, w, **options), True, error=error, **labels)
 
@@ -205,10 +230,10 @@ def _scaled(result: Result, share: float) -> Result:
     return replace(result, us=result.us / share, spread_us=result.spread_us / share, share=share)
 
 
-def pytorch_settings() -> Any:
-    """A `with` block in which PyTorch has its algorithm search on, and TF32 off."""
+def pytorch_settings(precision: str) -> Any:
+    """A `with` block in which PyTorch has its algorithm search on, and TF32 only if asked."""
     cudnn = importlib.import_module("torch").backends.cudnn
-    return cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+    return cudnn.flags(enabled=True, benchmark=True, allow_tf32=precision == "tf32")
 
 
 def pytorch(work: Workload, precision: str, layout: str, on_gpu: bool) -> Result:
@@ -216,16 +241,16 @@ def pytorch(work: Workload, precision: str, layout: str, on_gpu: bool) -> Result
     torch = importlib.import_module("torch")
     case = problem(work.shape, precision)
     x, w, _ = case.inputs(layout, on_gpu)
-    x, w = torch.from_dlpack(arrays.channels_first(x, layout)), torch.from_dlpack(w)
+    x, w = to_pytorch(arrays.channels_first(x, layout)), to_pytorch(w)
     options = options_of(work.shape) | {"padding": work.shape.top_left}
 
     def call() -> Any:
         return torch.nn.functional.conv2d(x, w, **options)
 
     labels = labels_for(work, "pytorch", precision, layout) | PYTORCH
-    with pytorch_settings():
-        y = runtime.cupy().from_dlpack(call()) if on_gpu else call().numpy()
-        error = case.error_of(y)
+    with pytorch_settings(precision):
+        most = PEERS_ERROR["tf32"] if precision == "tf32" else None
+        error = case.error_of(arrays.as_array("y", call()), most=most)
         _settle(work, call)
         return timed(call, on_gpu, error=error, **labels)
 

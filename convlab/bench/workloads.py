@@ -20,7 +20,7 @@ class Workload:
         read, written = math.prod(s.x_shape) + math.prod(s.w_shape), math.prod(s.y_shape)
         if precision == "binary":
             return 4 * (read // s.C * ceil_div(s.C, 32) + written)
-        return {"float16": 2, "float64": 8}.get(precision, 4) * (read + written)
+        return {"float16": 2, "bfloat16": 2, "float64": 8}.get(precision, 4) * (read + written)
 
 
 def _layer(

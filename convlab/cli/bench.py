@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument(
         "--precisions", nargs="+", choices=suite.PRECISIONS, default=suite.PRECISIONS,
-        help="on a GPU (default: all three)",
+        help="on a GPU (default: all)",
     )  # fmt: skip
     parser.add_argument(
         "--parts", nargs="+", choices=suite.PARTS,

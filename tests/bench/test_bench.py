@@ -3,10 +3,11 @@ import runpy
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import convlab
-from convlab import Unsupported, bench
+from convlab import Unsupported, bench, reference
 from convlab.bench import models, store, suite, tables, timed_run, workloads
 from convlab.kernels import registry
 
@@ -79,12 +80,40 @@ def test_the_headline_is_a_geometric_mean_and_owns_up_to_missing_layers():
         for layer, pair in times.items()
         for method, us in zip(("auto", "cudnn"), pair, strict=True)
     ]
-    row = tables.headline(replace(bench.recorded(), results=results)).splitlines()[2]
+    row = tables.headline(
+        replace(bench.recorded(), results=results, network=[], gradients={})
+    ).splitlines()[2]
     assert [cell.strip() for cell in row.split("|")[3:-1]] == [
         "2 of 8",
         "2.00x",
         "0.50x (resnet-7)",
     ]
+
+
+def test_the_headline_leads_with_networks_and_marks_its_slowest_row():
+    rows = [line.split("|") for line in tables.headline(bench.recorded()).splitlines()[2:]]
+    assert rows[0][1].strip(" *").startswith("ResNet-50")
+    slowest = min(rows, key=lambda row: float(row[4].strip(" *x")))
+    assert [row for row in rows if "**" in row[1]] == [slowest]
+
+
+@pytest.mark.parametrize(("precision", "kept"), [("tf32", 11), ("bfloat16", 8)])
+def test_a_precision_allows_its_own_rounding_and_not_much_more(precision, kept, no_gpu):
+    shape = workloads.named(TINY).shape
+    case = timed_run.problem(shape, precision)
+
+    def result(bits):
+        def rounded(array):
+            fraction, exponent = np.frexp(array.astype(np.float64))
+            return np.ldexp(np.rint(fraction * 2**bits), exponent - bits)
+
+        if precision == "bfloat16":
+            return rounded(case.expected)
+        return reference.conv2d(rounded(case.x), rounded(case.w), padding=1)
+
+    assert 2.0 ** (-kept - 2) < case.error_of(result(kept)) < 2.0**-kept
+    with pytest.raises(AssertionError, match="outputs are wrong"):
+        case.error_of(result(kept - 3))
 
 
 @pytest.mark.parametrize(
@@ -148,7 +177,7 @@ def test_a_run_on_the_gpu_has_every_precision_and_its_peers():
     layer = "N=2,C=32,H=12,K=32,R=3"
     recording = suite.run([workloads.named(layer)], ["auto"], pytorch=False)
     assert recording.failures == []
-    for precision in "float32", "float16", "binary", "binary+packing":
+    for precision in *suite.PRECISIONS, "binary+packing":
         assert recording.find(layer, "auto", precision).launch_us > 0
     assert recording.find(layer, "copy") and recording.ceilings.copy_bytes_per_s > 1e10
     assert bool(recording.peer(layer)) == ("cudnn" in convlab.methods())

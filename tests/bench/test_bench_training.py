@@ -79,8 +79,8 @@ def test_the_headline_takes_both_gradients_and_pytorchs_faster_way():
     )  # fmt: skip
     rows = [line.split("|")[3:-1] for line in tables.headline(recording).splitlines()[2:]]
     assert [[cell.strip() for cell in row] for row in rows] == [
-        ["2 of 16", "2.00x", "0.50x (dw of resnet-56)"],
         ["1", "3.00x", "3.00x (resnet-56)"],
+        ["2 of 16", "2.00x", "0.50x (dw of resnet-56)"],
     ]
 
 
