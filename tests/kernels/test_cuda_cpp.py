@@ -129,7 +129,7 @@ def test_a_kernel_that_starts_early_waits_for_the_last_one(module):
     assert waiting >= {launch.kernel for launch in job.launches[1:]}
 
 
-@pytest.mark.parametrize("module", [cuda_gemm, cuda_fp16, cuda_depthwise], ids=name_of)
+@pytest.mark.parametrize("module", [cuda_gemm, cuda_depthwise, *IN_FLOAT16], ids=name_of)
 def test_a_t4_has_the_shared_memory(module):
     jobs = [module.job_for(random_shape(module, seed), T4) for seed in range(50)]
     assert max(launch.shared_bytes for job in jobs for launch in job.launches) <= T4.shared_bytes
