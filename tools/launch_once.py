@@ -27,6 +27,7 @@ CASES = {
         ("cuda_fp16", "N=3,C=70,H=27,K=132,R=1,W=28"),
         ("cuda_depthwise", "N=2,C=5,H=29,K=10,R=5,stride=2,groups=5"),
         ("cuda_depthwise", "N=40,C=512,H=7,K=512,R=3,groups=512"),
+        ("cuda_depthwise", "N=40,C=512,H=13,K=512,R=3,stride=2,groups=512"),
         ("cuda_depthwise_fp16", "N=40,C=70,H=29,K=70,R=3,groups=70"),
         ("cuda_depthwise_fp16", "N=3,C=6,H=13,K=6,R=7,stride=2,groups=6"),
         ("cuda_grouped_fp16", "N=3,C=64,H=19,K=64,R=3,stride=2,groups=16"),
@@ -64,6 +65,7 @@ if __name__ == "__main__":
             convlab.conv2d(
                 x.astype(dtype), w.astype(dtype), residual=y, activation="relu", **options
             )
-            if method in ("cuda_gemm", "cuda_fp16", "cuda_depthwise"):
+            if method in ("cuda_gemm", "cuda_fp16", "cuda_depthwise", "cuda_depthwise_fp16"):
+                convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
                 convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)
         print(method, layer, y.get().shape)

@@ -17,12 +17,12 @@ AUTO = {
     },
     "binary_conv2d": {"cpu": "numpy", "sim": "xnor", "gpu": "cuda_bits xnor"},
     # These are the input gradient's own kernels. If none fits, "auto" chooses as conv2d does.
-    "conv2d_grad_input": {"cpu": "", "sim": "direct", "gpu": ""},
+    "conv2d_grad_input": {"cpu": "", "sim": "direct", "gpu": "cuda_depthwise_fp16 cuda_depthwise"},
     # Here each name is the gradient's own kernel if that fits, and else conv2d's method.
     "conv2d_grad_weight": {
         "cpu": "numpy",
         "sim": "direct",
-        "gpu": "cuda_depthwise cuda_fp16 cuda_gemm direct",
+        "gpu": "cuda_depthwise_fp16 cuda_depthwise cuda_fp16 cuda_gemm direct",
     },
 }
 BY_OPERATION = {name: {m.name: m for m in _ALL if m.operation == name} for name in AUTO}

@@ -21,7 +21,6 @@ from convlab.kernels import epilogue
 from convlab.kernels.binary import cuda_bits
 from convlab.kernels.depthwise import cuda_depthwise, cuda_depthwise_fp16
 from convlab.kernels.gemm import cuda_gemm, cuda_winograd
-from convlab.kernels.gradient import cuda_depthwise_grad_weight
 from convlab.kernels.tensor_core import cuda_fp16, cuda_grouped_fp16
 from convlab.ops import choice
 from convlab.simulator.cpp import nvrtc
@@ -194,14 +193,6 @@ def test_what_auto_takes_for_depthwise_work(dtype, channels, taps, expected, mon
     sizes = (8, 28, 28, channels), (channels, 1, taps, taps)
     shape = ConvShape.of(*sizes, groups=channels, layout="NHWC")
     assert choice.choose("conv2d", "auto", "gpu", shape, np.dtype(dtype)).name == expected
-
-
-def test_the_depthwise_filters_gradient_compiles_and_waits():
-    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
-    shape = ConvShape.of((8, 4, 56, 56), (4, 1, 3, 3), groups=4)
-    job = cuda_depthwise_grad_weight.job_for(shape, H100)
-    assert set(re.findall(r"given::(\w+)", job.source)) == {"NAME", "CAPABILITY", *job.constants}
-    assert "griddepcontrol.wait" in ptx_of(job.text, 90).split(".entry add_shares")[1]
 
 
 def check_between_guards(module, job, shape):

@@ -216,6 +216,7 @@ def test_an_array_in_the_place_of_its_shape_is_named():
         (40, 72, 3, {"padding": 1}),
         (3, 20, 7, {"padding": "same", "stride": 2}),
         (32, 64, 3, {"padding": 1, "groups": 32}),
+        (70, 70, 3, {"padding": 1, "groups": 70, "stride": 2}),
         (8, 8, 9, {"padding": 4, "groups": 8, "stride": (1, 2)}),
     ],
 )

@@ -9,25 +9,28 @@
 //
 // Small planes are the exception: their rows are too short for whole sectors. A block then moves
 // PLANES whole planes, one run of memory, in and out through shared memory.
+//
+// TRANSPOSED makes it the input's gradient: x is then dy, and y is dx.
 
 #include "../common.cuh"
 #include "../epilogue.cuh"
 #include "../shape.cuh"
-using given::OWN_ROWS, given::OWN_COLUMNS;  // a thread's strip of outputs
-using given::THREADS, given::PLANES;        // a block's threads, and the planes that it stages
-
-constexpr int STRIPS_DOWN = ceil_div(P, OWN_ROWS), STRIPS_ACROSS = ceil_div(Q, OWN_COLUMNS);
-constexpr int STRIPS = STRIPS_DOWN * STRIPS_ACROSS;
-constexpr int ROWS = (OWN_ROWS - 1) * STRIDE_H + (R - 1) * DILATION_H + 1;
+#include "strip.cuh"
+using given::THREADS, given::PLANES;  // a block's threads, and the planes that it stages
+using given::TRANSPOSED;
 
 // A filter row too wide for the registers is taken a tap at a time.
 constexpr int TAPS = (S - 1) * DILATION_W < 64 ? S : 1;
 
+using Down = Axis<OWN_ROWS, R, STRIDE_H, DILATION_H, PAD_TOP, TRANSPOSED>;
+using Across = Axis<OWN_COLUMNS, TAPS, STRIDE_W, DILATION_W, PAD_LEFT, TRANSPOSED>;
+constexpr int STRIPS = STRIPS_DOWN * STRIPS_ACROSS, ROWS = Down::last_input(OWN_ROWS - 1) + 1;
+
 // Loads start on a multiple of RUN, SKIPPED columns early, so each is wholly inside the row or
 // wholly outside it.
-constexpr int RUN = TAPS < S ? 1 : run_length(W | OWN_COLUMNS * STRIDE_W);
-constexpr int SKIPPED = (RUN - PAD_LEFT % RUN) % RUN;
-constexpr int LOADS = ceil_div(SKIPPED + (OWN_COLUMNS - 1) * STRIDE_W + (TAPS - 1) * DILATION_W + 1, RUN);
+constexpr int RUN = TAPS < S ? 1 : run_length(W | Across::NEXT);
+constexpr int SKIPPED = (Across::FIRST % RUN + RUN) % RUN;
+constexpr int LOADS = ceil_div(SKIPPED + Across::last_input(OWN_COLUMNS - 1) + 1, RUN);
 
 // A small filter's loop over rows is unrolled, and its taps then stay in registers.
 constexpr int UNROLLED_ROWS = R * S <= 128 && ROWS <= 64 && TAPS == S ? ROWS : 1;
@@ -35,13 +38,13 @@ constexpr int UNROLLED_ROWS = R * S <= 128 && ROWS <= 64 && TAPS == S ? ROWS : 1
 // One strip of outputs. x, w, the residual and y are one plane each.
 INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict__ w, float bias,
                            const float* __restrict__ residual, float* __restrict__ y, unsigned strip) {
-    const int p = strip / STRIPS_ACROSS * OWN_ROWS, q = strip % STRIPS_ACROSS * OWN_COLUMNS;
-    const int top = p * STRIDE_H - PAD_TOP, left = q * STRIDE_W - PAD_LEFT - SKIPPED;
+    const int down = strip / STRIPS_ACROSS, across = strip % STRIPS_ACROSS, p = down * OWN_ROWS, q = across * OWN_COLUMNS;
+    const int top = Down::FIRST + down * Down::NEXT, left = Across::FIRST + across * Across::NEXT - SKIPPED;
     x += top * W + left;
 
     alignas(16) float sums[OWN_ROWS][OWN_COLUMNS] = {};
 #pragma unroll UNROLLED_ROWS
-    for (int row = 0; row < ROWS; row += OWN_ROWS == 1 ? DILATION_H : 1) {
+    for (int row = 0; row < ROWS; row += Down::STEP) {
         for (int first_tap = 0; first_tap < S; first_tap += TAPS) {
             alignas(16) float values[LOADS * RUN] = {};
             UNROLL for (int i = 0; i < LOADS * RUN; i += RUN) {
@@ -50,12 +53,13 @@ INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict_
                     copy_vector<RUN>(values + i, x + row * W + column);
             }
             UNROLL for (int i = 0; i < OWN_ROWS; i++) {
-                const int below = row - i * STRIDE_H, r = below / DILATION_H;
-                if (below < 0 || below % DILATION_H || r >= R) continue;
+                const int r = Down::tap(row, i);
+                if (r < 0) continue;
                 UNROLL for (int s = 0; s < TAPS; s++) {
                     const float weight = w[r * S + first_tap + s];
                     UNROLL for (int j = 0; j < OWN_COLUMNS; j++)
-                        sums[i][j] += weight * values[SKIPPED + j * STRIDE_W + s * DILATION_W];
+                        if (const int column = Across::input(j, s); column >= 0)
+                            sums[i][j] += weight * values[SKIPPED + column];
                 }
             }
         }
@@ -65,16 +69,15 @@ INLINE void convolve_strip(const float* __restrict__ x, const float* __restrict_
         UNROLL for (int j = 0; j < OWN_COLUMNS; j++) sums[i][j] += bias;
 
     constexpr int OUT_RUN = run_length(Q | OWN_COLUMNS);
-    auto exists = [&](int i, int j) { return (P % OWN_ROWS == 0 || p + i < P) && (Q % OWN_COLUMNS == 0 || q + j < Q); };
     y += p * Q + q, residual += p * Q + q;
     if constexpr (PLANES == 1) {  // staged planes are finished as they leave shared memory
         UNROLL for (int i = 0; i < OWN_ROWS; i++)
             UNROLL for (int j = 0; j < OWN_COLUMNS; j += OUT_RUN)
-                finish<OUT_RUN>(&sums[i][j], residual + i * Q + j, exists(i, j));
+                finish<OUT_RUN>(&sums[i][j], residual + i * Q + j, exists(p, q, i, j));
     }
     UNROLL for (int i = 0; i < OWN_ROWS; i++)
         UNROLL for (int j = 0; j < OWN_COLUMNS; j += OUT_RUN)
-            if (exists(i, j)) copy_vector<OUT_RUN>(y + i * Q + j, &sums[i][j]);
+            if (exists(p, q, i, j)) copy_vector<OUT_RUN>(y + i * Q + j, &sums[i][j]);
 }
 
 KERNEL(THREADS, 1) convolve(const float* __restrict__ x, const float* __restrict__ w,

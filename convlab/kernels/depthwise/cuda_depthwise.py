@@ -5,6 +5,7 @@ import math
 from convlab.cards import Card
 from convlab.gpu.job import Job, Launch
 from convlab.kernels import cpp
+from convlab.kernels.depthwise import strip
 from convlab.kernels.depthwise.depthwise_plain import why_unsupported
 from convlab.kernels.method import Method, fits_32_bits
 from convlab.shape import ConvShape, ceil_div
@@ -16,16 +17,20 @@ def _strips(shape: ConvShape, rows: int, columns: int) -> int:
     return ceil_div(shape.P, rows) * ceil_div(shape.Q, columns)
 
 
-def job_with(shape: ConvShape, card: Card, rows: int, columns: int, planes: int = 1) -> Job:
-    strips = _strips(shape, rows, columns)
+def job_with(
+    shape: ConvShape, card: Card, rows: int, columns: int, planes: int = 1, transposed: bool = False
+) -> Job:
+    sizes = strip.constants(shape, rows, columns, transposed)
+    strips = ceil_div(sizes["p"], rows) * ceil_div(sizes["q"], columns)
     threads = 128 if planes == 1 else planes * strips
     blocks = ceil_div(shape.N * shape.K * strips, threads)
     launch = Launch("convolve", (blocks,), threads, ("x", "w", *cpp.ENDING))
-    sizes = {"own_rows": rows, "own_columns": columns, "threads": threads, "planes": planes}
+    sizes |= {"threads": threads, "planes": planes}
     return cpp.job("depthwise/cuda_depthwise.cu", shape, card, [launch], **sizes)
 
 
-def job_for(shape: ConvShape, card: Card) -> Job:
+def strip_for(shape: ConvShape, card: Card) -> tuple[int, int, int]:
+    """A strip's rows and columns, and the planes that a block stages."""
     planes = shape.N * shape.K
     # Neighbouring lanes should be one vector apart, unless a wide filter has more reuse to offer.
     columns = max(4 // shape.stride[1], 1)
@@ -34,9 +39,13 @@ def job_for(shape: ConvShape, card: Card) -> Job:
     # A tall strip shares its input rows, but there must be threads enough to fill the card.
     tallest = planes * _strips(shape, 1, columns) // (512 * card.multiprocessors)
     if tallest > 1 and _has_small_planes(shape):
-        return job_with(shape, card, shape.P, math.gcd(shape.Q, 2), _STAGED_PLANES)
+        return shape.P, math.gcd(shape.Q, 2), _STAGED_PLANES
     tallest = min(max(tallest, 1), 7 if shape.stride[0] < shape.R else 1)
-    return job_with(shape, card, ceil_div(shape.P, ceil_div(shape.P, tallest)), columns)
+    return ceil_div(shape.P, ceil_div(shape.P, tallest)), columns, 1
+
+
+def job_for(shape: ConvShape, card: Card) -> Job:
+    return job_with(shape, card, *strip_for(shape, card))
 
 
 def _has_small_planes(shape: ConvShape) -> bool:

@@ -6,31 +6,28 @@
 // neighbours in memory are channels. So a thread owns two channels of OWN_ROWS x OWN_COLUMNS outputs,
 // and the next lane owns the next channels. It walks down the input rows under its outputs, and writes
 // each output row as soon as that is complete, so only a filter's height of sums is ever live.
+//
+// TRANSPOSED makes it the input's gradient: x is then dy, and y is dx.
 
 #include "../common.cuh"
 #include "../epilogue.cuh"
 #include "../shape.cuh"
-using given::OWN_ROWS, given::OWN_COLUMNS;  // a thread's strip of outputs
-using given::THREADS, given::RESIDENT;      // a block's threads, and the blocks on one multiprocessor
+#include "strip.cuh"
+using given::THREADS, given::RESIDENT;  // a block's threads, and the blocks on one multiprocessor
+using given::TRANSPOSED;
 
 constexpr int RUN = 2;  // a thread's channels; longer vectors take more registers, and are hardly faster
-constexpr int STRIPS_DOWN = ceil_div(P, OWN_ROWS), STRIPS_ACROSS = ceil_div(Q, OWN_COLUMNS);
-constexpr int ROWS = (OWN_ROWS - 1) * STRIDE_H + (R - 1) * DILATION_H + 1;
-constexpr int COLUMNS = (OWN_COLUMNS - 1) * STRIDE_W + (S - 1) * DILATION_W + 1;
-constexpr int ROW_STEP = OWN_ROWS == 1 ? DILATION_H : 1, COLUMN_STEP = OWN_COLUMNS == 1 ? DILATION_W : 1;
-
-// The tap that lies `distance` past the start of a window, or -1 if none does.
-__device__ constexpr int tap_at(int distance, int dilation, int taps) {
-    return distance >= 0 && distance % dilation == 0 && distance / dilation < taps ? distance / dilation : -1;
-}
+using Down = Axis<OWN_ROWS, R, STRIDE_H, DILATION_H, PAD_TOP, TRANSPOSED>;
+using Across = Axis<OWN_COLUMNS, S, STRIDE_W, DILATION_W, PAD_LEFT, TRANSPOSED>;
 
 KERNEL(THREADS, RESIDENT) convolve(const Half* __restrict__ x, const Half* __restrict__ w,
                                    const Half* __restrict__ biases, const Half* __restrict__ residual,
                                    Half* __restrict__ y) {
     const unsigned thread = blockIdx.x * THREADS + threadIdx.x, strip = thread / (C / RUN);
     const int c = thread % (C / RUN) * RUN, n = strip / (STRIPS_DOWN * STRIPS_ACROSS);
-    const int p = strip / STRIPS_ACROSS % STRIPS_DOWN * OWN_ROWS, q = strip % STRIPS_ACROSS * OWN_COLUMNS;
-    const int top = p * STRIDE_H - PAD_TOP, left = q * STRIDE_W - PAD_LEFT, first = ((n * P + p) * Q + q) * C + c;
+    const int down = strip / STRIPS_ACROSS % STRIPS_DOWN, across = strip % STRIPS_ACROSS;
+    const int p = down * OWN_ROWS, q = across * OWN_COLUMNS, first = ((n * P + p) * Q + q) * C + c;
+    const int top = Down::FIRST + down * Down::NEXT, left = Across::FIRST + across * Across::NEXT;
     if (n >= N) return;
     x += ((1LL * n * H + top) * W + left) * C + c, y += first, residual += first;
 
@@ -38,28 +35,29 @@ KERNEL(THREADS, RESIDENT) convolve(const Half* __restrict__ x, const Half* __res
     UNROLL for (int i = 0; i < RUN * R * S; i += RUN) load_run(taps + i, w + c * R * S + i);
     load_run(bias, biases + c, biases);
     float sums[OWN_ROWS][OWN_COLUMNS][RUN];
+    UNROLL for (int i = 0; i < OWN_ROWS; i++)
+        UNROLL for (int j = 0; j < OWN_COLUMNS; j++)
+            UNROLL for (int k = 0; k < RUN; k++) sums[i][j][k] = bias[k];
 
-    UNROLL for (int row = 0; row < ROWS; row += ROW_STEP) {
-        UNROLL for (int column = 0; column < COLUMNS; column += COLUMN_STEP) {
+    UNROLL for (int row = 0; row <= Down::last_input(OWN_ROWS - 1); row += Down::STEP) {
+        UNROLL for (int column = 0; column <= Across::last_input(OWN_COLUMNS - 1); column += Across::STEP) {
             float values[RUN];
             load_run(values, x + (row * W + column) * C, within(top + row, H) && within(left + column, W));
             UNROLL for (int i = 0; i < OWN_ROWS; i++)
                 UNROLL for (int j = 0; j < OWN_COLUMNS; j++) {
-                    const int r = tap_at(row - i * STRIDE_H, DILATION_H, R);
-                    const int s = tap_at(column - j * STRIDE_W, DILATION_W, S);
+                    const int r = Down::tap(row, i), s = Across::tap(column, j);
                     if (r < 0 || s < 0) continue;
-                    UNROLL for (int k = 0; k < RUN; k++)
-                        sums[i][j][k] = taps[(k * R + r) * S + s] * values[k] + (r + s ? sums[i][j][k] : bias[k]);
+                    UNROLL for (int k = 0; k < RUN; k++) sums[i][j][k] += taps[(k * R + r) * S + s] * values[k];
                 }
         }
-        const int i = tap_at(row - (R - 1) * DILATION_H, STRIDE_H, OWN_ROWS);  // the output row that ends here
-        if (i < 0) continue;
-        UNROLL for (int j = 0; j < OWN_COLUMNS; j++) {
-            const bool exists = (P % OWN_ROWS == 0 || p + i < P) && (Q % OWN_COLUMNS == 0 || q + j < Q);
-            finish<RUN>(sums[i][j], residual + (i * Q + j) * C, exists);
-            alignas(16) Half results[RUN];
-            UNROLL for (int k = 0; k < RUN; k++) results[k] = Half(sums[i][j][k]);
-            if (exists) copy_vector<RUN>(y + (i * Q + j) * C, results);
+        UNROLL for (int i = 0; i < OWN_ROWS; i++) {
+            if (row != Down::last_input(i)) continue;
+            UNROLL for (int j = 0; j < OWN_COLUMNS; j++) {
+                finish<RUN>(sums[i][j], residual + (i * Q + j) * C, exists(p, q, i, j));
+                alignas(16) Half results[RUN];
+                UNROLL for (int k = 0; k < RUN; k++) results[k] = Half(sums[i][j][k]);
+                if (exists(p, q, i, j)) copy_vector<RUN>(y + (i * Q + j) * C, results);
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 from convlab.cards import Card
 from convlab.gpu.job import Job, Launch
 from convlab.kernels import cpp
+from convlab.kernels.depthwise import strip
 from convlab.kernels.method import Method, fits_32_bits
 from convlab.shape import ConvShape, ceil_div
 
@@ -17,20 +18,32 @@ def _side(most: int, size: int, taps: int, stride: int, dilation: int) -> int:
     return ceil_div(size, ceil_div(size, most if stride == 1 else min(most, 2)))
 
 
-def job_for(shape: ConvShape, card: Card) -> Job:
-    taps, pairs = shape.R * shape.S, shape.N * shape.C // 2
-    columns = _side(2 if shape.S < 7 else 4, shape.Q, shape.S, shape.stride[1], shape.dilation[1])
-    per_row = pairs * ceil_div(shape.Q, columns)
-    # A tall strip shares its input rows, but there must be threads enough to fill the card.
-    tallest = min(max(per_row * shape.P // (256 * card.multiprocessors), 1), 7)
-    rows = _side(tallest, shape.P, shape.R, shape.stride[0], shape.dilation[0])
-    blocks = ceil_div(per_row * ceil_div(shape.P, rows), _THREADS)
+def job_with(
+    shape: ConvShape, card: Card, rows: int, columns: int, transposed: bool = False
+) -> Job:
+    sizes, taps = strip.constants(shape, rows, columns, transposed), shape.R * shape.S
+    strips = shape.N * ceil_div(sizes["p"], rows) * ceil_div(sizes["q"], columns)
+    blocks = ceil_div(strips * shape.C // 2, _THREADS)
     return cpp.job(
         "depthwise/cuda_depthwise_fp16.cu", shape, card,
         [Launch("convolve", (blocks,), _THREADS, ("x", "w", *cpp.ENDING))],
-        own_rows=rows, own_columns=columns, threads=_THREADS,
+        threads=_THREADS, **sizes,
         resident=8 if taps <= 9 else 3 if taps <= 49 else 2,  # larger filters need more registers
     )  # fmt: skip
+
+
+def strip_for(shape: ConvShape, card: Card, shortest: int = 1) -> tuple[int, int]:
+    """A strip's rows and columns."""
+    pairs = shape.N * shape.C // 2
+    columns = _side(2 if shape.S < 7 else 4, shape.Q, shape.S, shape.stride[1], shape.dilation[1])
+    per_row = pairs * ceil_div(shape.Q, columns)
+    # A tall strip shares its input rows, but there must be threads enough to fill the card.
+    tallest = min(max(per_row * shape.P // (256 * card.multiprocessors), shortest), 7)
+    return _side(tallest, shape.P, shape.R, shape.stride[0], shape.dilation[0]), columns
+
+
+def job_for(shape: ConvShape, card: Card) -> Job:
+    return job_with(shape, card, *strip_for(shape, card))
 
 
 def why_unsupported(shape: ConvShape) -> str | None:

@@ -5,7 +5,9 @@ data: see `ops/gradients.py`.
 """
 
 from convlab.kernels.gradient import (
+    cuda_depthwise_grad_input,
     cuda_depthwise_grad_weight,
+    cuda_depthwise_grad_weight_fp16,
     direct_grad_input,
     direct_grad_weight,
     numpy_grad_weight,
@@ -16,4 +18,6 @@ METHODS = (
     direct_grad_weight.METHOD,  # a thread for each weight
     numpy_grad_weight.METHOD,  # one matrix product in NumPy
     cuda_depthwise_grad_weight.METHOD,  # a reduction for each filter
+    cuda_depthwise_grad_weight_fp16.METHOD,  # the same for float16, channels last
+    *cuda_depthwise_grad_input.METHODS,  # the forward kernels, transposed
 )

@@ -1,35 +1,31 @@
-"""The launches of cuda_depthwise_grad_weight.cu. This file picks how far to split each sum."""
-
-import math
-from dataclasses import replace
+"""The launch of cuda_depthwise_grad_weight.cu. This file picks the strips, and shares them out."""
 
 from convlab.cards import Card
-from convlab.gpu.job import Job, Launch
-from convlab.kernels import cpp
+from convlab.gpu.job import Job
+from convlab.kernels.depthwise import cuda_depthwise
 from convlab.kernels.depthwise.depthwise_plain import why_unsupported
+from convlab.kernels.gradient import shares
 from convlab.kernels.method import Method, fits_32_bits
 from convlab.shape import ConvShape, ceil_div
 
-_THREADS, _MOST_TAPS = 128, 64
+_THREADS, _RESIDENT = 128, 4
+_TILE = 8  # the most taps down and across whose sums a thread keeps
 
 
 def job_for(shape: ConvShape, card: Card) -> Job:
-    taps, columns = shape.R * shape.S, math.gcd(shape.Q, 4)
-    blocks = shape.K * ceil_div(taps, _MOST_TAPS)
-    # Blocks enough to fill the card, while a thread still has a few strips to pay for its shuffles.
-    turns = shape.N * shape.P * shape.Q // (columns * _THREADS)
-    splits = max(min(16 * card.multiprocessors // blocks, turns // 4, 128), 1)
-    sums = "dw" if splits == 1 else "parts"
-    launches = [Launch("reduce", (blocks, splits), _THREADS, ("x", "dy", sums))]
-    workspace = {}
-    if splits > 1:
-        launches.append(Launch("add_shares", (ceil_div(shape.K * taps, 256),), 256, (sums, "dw")))
-        workspace[sums] = 4 * splits * shape.K * taps
-    job = cpp.job(
-        "gradient/cuda_depthwise_grad_weight.cu", shape, card, launches, threads=_THREADS,
-        splits=splits, own_taps=min(taps, _MOST_TAPS), own_columns=columns,
+    rows, columns, _ = cuda_depthwise.strip_for(shape, card)
+    if shape.dilation[0] > 1:  # neighbouring rows of outputs then share no input
+        rows = 1
+    down = ceil_div(shape.R, ceil_div(shape.R, _TILE))
+    # A row of taps is loaded whole, so one that is spread widely would not fit the registers.
+    across = min(shape.S, _TILE) if shape.dilation[1] <= 8 else 1
+    blocks = shape.K * ceil_div(shape.R, down) * ceil_div(shape.S, across)
+    strips = shape.N * ceil_div(shape.P, rows) * ceil_div(shape.Q, columns)
+    grid = shares.grid(blocks, ceil_div(strips, _THREADS), _RESIDENT * card.multiprocessors)
+    return shares.job(
+        "gradient/cuda_depthwise_grad_weight.cu", shape, card, grid, _THREADS, threads=_THREADS,
+        own_rows=rows, own_columns=columns, own_r=down, own_s=across, resident=_RESIDENT,
     )  # fmt: skip
-    return replace(job, arguments=("x", "dy", "dw", *job.arguments[3:]), workspace=workspace)
 
 
 METHOD = Method(
