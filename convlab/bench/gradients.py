@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from convlab import reference
 from convlab.bench import timed_run
-from convlab.bench.results import FLOATS, Result
+from convlab.bench.crew import Step
+from convlab.bench.results import Result
 from convlab.bench.timed_run import Problem
 from convlab.bench.workloads import Workload
 from convlab.gpu import arrays, runtime
@@ -22,7 +24,6 @@ from convlab.ops.gradients import INPUT, WEIGHT
 from convlab.shape import LAYOUTS, ConvShape
 
 
-@functools.lru_cache(maxsize=1)
 def _problem(operation: str, shape: ConvShape, precision: str, on_gpu: bool) -> Problem:
     """Its `x` and `w` are the gradient's two inputs: dy and w, or x and dy."""
     random = (runtime.cupy() if on_gpu else np).random.default_rng(0).standard_normal
@@ -54,6 +55,7 @@ def _on_convlab(
 
 
 def _on_pytorch(operation: str, shape: ConvShape, first: Array, second: Array) -> Callable[[], Any]:
+    timed_run.start_pytorch(runtime.is_cupy(first))
     torch = importlib.import_module("torch")
     a, b = timed_run.to_pytorch(first), timed_run.to_pytorch(second)
     plain = replace(shape, layout="NCHW")
@@ -69,10 +71,8 @@ def _on_pytorch(operation: str, shape: ConvShape, first: Array, second: Array) -
 
 def measure(operation: str, work: Workload, method: str, precision: str, layout: str) -> Result:
     on_gpu = runtime.has_gpu()
-    case, shape = (
-        _problem(operation, work.shape, precision, on_gpu),
-        replace(work.shape, layout=layout),
-    )
+    case = timed_run.kept(_problem, operation, work.shape, precision, on_gpu)
+    shape = replace(work.shape, layout=layout)
     first, second, _ = case.inputs(layout, on_gpu)
     first = arrays.channels_first(first, layout)
     labels = timed_run.labels_for(work, method, precision, layout)
@@ -88,36 +88,22 @@ def measure(operation: str, work: Workload, method: str, precision: str, layout:
         return timed_run.timed(call, on_gpu, error=error, **labels)
 
 
-def compile_for(operation: str, shape: ConvShape, precision: str, layout: str) -> None:
-    """Run "auto" on unset memory, which compiles its kernels."""
-    plain, cupy = replace(shape, layout=layout), runtime.cupy()
-    K, C, R, S = shape.w_shape
-    w_shape = (K, R, S, C) if layout == "NHWC" else shape.w_shape
-    sizes = (plain.y_shape, w_shape) if operation == INPUT else (plain.x_shape, plain.y_shape)
-    first, second = (
-        arrays.channels_first(cupy.empty(each, timed_run.dtype_of(precision)), layout)
-        for each in sizes
-    )
-    _on_convlab(operation, plain, first, second, "auto", precision)()
-
-
 def steps(
-    results: dict[str, list[Result]], layers: Sequence[Workload], precisions: Sequence[str],
-    with_pytorch: bool,
-) -> Iterator[tuple[str, Callable[[], None]]]:  # fmt: skip
-    """Labelled steps that add to `results`: "auto", and each peer in both layouts."""
+    results: dict[str, list[Result]], work: Workload, precision: str, with_pytorch: bool
+) -> Iterator[Step]:
+    """Steps that add to `results`: "auto", and each peer in both layouts."""
 
-    def step(operation: str, *arguments: Any) -> None:
-        result = measure(operation, *arguments)
+    def keep(operation: str, result: Result) -> None:
         results.setdefault(operation, []).append(result)
 
     peers = ["cudnn"] * ("cudnn" in available()) + ["pytorch"] * with_pytorch
-    types = FLOATS if runtime.has_gpu() else ("float32",)
-    for work in layers:
-        for precision in (each for each in types if each in precisions):
-            ways = [("auto", layout) for layout in timed_run.layouts_for(precision)]
-            ways += [(peer, layout) for peer in peers for layout in LAYOUTS]
-            for operation in (INPUT, WEIGHT):
-                for method, layout in ways:
-                    label = f"{operation} by {method} on {work.name} in {precision}, {layout}"
-                    yield label, functools.partial(step, operation, work, method, precision, layout)
+    ways = [("auto", layout) for layout in timed_run.layouts_for(precision)]
+    ways += itertools.product(peers, LAYOUTS)
+    for operation, (method, layout) in itertools.product((INPUT, WEIGHT), ways):
+        yield Step(
+            f"{operation} by {method} on {work.name} in {precision}, {layout}",
+            f"gradients of {work.name} in {precision}",
+            functools.partial(measure, operation, work, method, precision, layout),
+            functools.partial(keep, operation),
+            timed_run.rehearsal(method, work.shape, precision, layout, operation),
+        )

@@ -1,7 +1,6 @@
 """What the benchmark ran on."""
 
 import functools
-import importlib
 import os
 import platform
 import re
@@ -29,23 +28,28 @@ def device_name(on_gpu: bool) -> str:
     return gpu.name if gpu else f"{cpu_name()} ({cores()} cores)"
 
 
+@functools.cache
+def _version(name: str) -> str:
+    known = getattr(sys.modules[name], "__version__", None)
+    return str(known or next((d.version for d in metadata.distributions(name=name)), "unknown"))
+
+
+def versions() -> dict[str, str]:
+    """Those of the libraries that this process has used."""
+    names = "convlab", "numpy", "numba", "numba_cuda", "cupy", "torch"
+    found = {"python": platform.python_version()}
+    found |= {name: _version(name) for name in names if sys.modules.get(name)}
+    if runtime.has_gpu():
+        found["nvrtc"] = ".".join(map(str, runtime.cupy().cuda.nvrtc.getVersion()))
+        found["driver"] = "{}.{}".format(*divmod((runtime.driver_version() or 0) // 10, 100))
+        if front_end := sys.modules.get("cudnn"):
+            found["cudnn"] = front_end.backend_version_string()
+            found["cudnn front end"] = front_end.__version__
+    return found
+
+
 def describe() -> Machine:
     """Call it after the run: it names the libraries that were used."""
-    versions = {"python": platform.python_version()}
-    for name in ("convlab", "numpy", "numba", "numba_cuda", "cupy", "torch"):
-        if module := sys.modules.get(name):
-            known = getattr(module, "__version__", None)
-            found = (d.version for d in metadata.distributions(name=name))
-            versions[name] = str(known or next(found, "unknown"))
     gpu = runtime.gpu()
-    if gpu is None:
-        return Machine(cpu_name(), cores(), versions)
-    versions["nvrtc"] = ".".join(map(str, runtime.cupy().cuda.nvrtc.getVersion()))
-    versions["driver"] = "{}.{}".format(*divmod((runtime.driver_version() or 0) // 10, 100))
-    if "cudnn" in sys.modules:
-        front_end = importlib.import_module("cudnn")
-        versions["cudnn"] = front_end.backend_version_string()
-        versions["cudnn front end"] = front_end.__version__
-    return Machine(
-        cpu_name(), cores(), versions, gpu.name, gpu.compute_capability, gpu.multiprocessors
-    )
+    card = (gpu.name, gpu.compute_capability, gpu.multiprocessors) if gpu else (None, None, None)
+    return Machine(cpu_name(), cores(), versions(), *card)

@@ -125,6 +125,6 @@ def cudnn_plans(work: Workload) -> list[CudnnPlan]:
     found = []
     for layout in LAYOUTS:
         shape = replace(work.shape, layout=layout)
-        plans = cudnn.prepared(shape, np.dtype(np.float32), runtime.cupy().cuda.Device().id).plans
+        plans = cudnn.Convolution(shape, np.dtype(np.float32)).plans
         found += [CudnnPlan(p.name, layout, p.workspace, p.us) for p in plans if p.us is not None]
     return sorted(found, key=lambda plan: plan.us)

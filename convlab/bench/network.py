@@ -14,6 +14,7 @@ import numpy as np
 
 from convlab import reference
 from convlab.bench import timed_run
+from convlab.bench.crew import Step
 from convlab.bench.results import Result
 from convlab.gpu import arrays, runtime
 from convlab.gpu.graphs import Graph
@@ -23,6 +24,9 @@ from convlab.shape import LAYOUTS
 
 BATCHES = 1, 32
 _MOST_ERROR = {"float32": 1e-5, "float16": 5e-3}  # relative, over all the logits
+# Inductor's kernels are compiled ahead, beside other work. It must not keep the block sizes that it
+# finds fastest then, nor start processes of its own.
+_INDUCTOR = {"autotune_local_cache": False, "compile_threads": 1}
 
 
 @functools.cache
@@ -85,12 +89,13 @@ def in_pytorch(net: ResNet18, like: Any, layout: str) -> Callable[[Any], Any]:
 
 
 def pytorch(batch: int, precision: str, layout: str, compiled: bool) -> Result:
+    timed_run.start_pytorch(True)
     torch = importlib.import_module("torch")
     x = torch.from_dlpack(_images(batch, precision, layout))
     forward = in_pytorch(random_network(), x, layout)
     if compiled:
         torch.compiler.reset()  # or it would give up on a function that it has compiled too often
-        forward = torch.compile(forward, fullgraph=True, dynamic=False)
+        forward = torch.compile(forward, fullgraph=True, dynamic=False, options=_INDUCTOR)
     graph = torch.cuda.CUDAGraph()
     with torch.no_grad(), timed_run.pytorch_settings(precision):
         for _ in range(3):  # compiling and the algorithm search cannot be captured
@@ -102,19 +107,26 @@ def pytorch(batch: int, precision: str, layout: str, compiled: bool) -> Result:
     return _timed(graph.replay, logits, batch, method, precision, layout)
 
 
-def steps(
-    results: list[Result], precisions: Sequence[str], with_pytorch: bool
-) -> Iterator[tuple[str, Callable[[], None]]]:
-    """Labelled steps that add to `results`."""
+def _peers(batch: int, precision: str) -> list[Result]:
+    """Compiling is slow, so only the layout that suits eager PyTorch is compiled."""
+    eager = (pytorch(batch, precision, layout, False) for layout in LAYOUTS)
+    best = min(eager, key=lambda result: result.us)
+    return [best, pytorch(batch, precision, best.layout, True)]
 
-    def step(batch: int, precision: str) -> None:
-        results.append(ours(batch, precision))
-        if with_pytorch:  # compiling is slow, so only the layout that suits PyTorch is compiled
-            eager = (pytorch(batch, precision, layout, False) for layout in LAYOUTS)
-            results.append(best := min(eager, key=lambda result: result.us))
-            results.append(pytorch(batch, precision, best.layout, True))
 
+def _start_compiler() -> None:
+    timed_run.start_pytorch(True)
+    importlib.import_module("torch._inductor.compile_fx")
+
+
+def steps(results: list[Result], precisions: Sequence[str], with_pytorch: bool) -> Iterator[Step]:
+    """Steps that add to `results`."""
     for batch in BATCHES:
         for precision in (each for each in _MOST_ERROR if each in precisions):
-            label = f"ResNet-18 at batch {batch} in {precision}"
-            yield label, functools.partial(step, batch, precision)
+            name = f"ResNet-18 at batch {batch} in {precision}"
+            yield Step(name, name, functools.partial(ours, batch, precision), results.append)
+            if with_pytorch:
+                run = functools.partial(_peers, batch, precision)
+                layouts = LAYOUTS if precision == "float32" else ("NHWC",)  # those that may win
+                likely = [functools.partial(pytorch, batch, precision, to, True) for to in layouts]
+                yield Step(f"{name}, PyTorch", name, run, results.extend, _start_compiler, likely)

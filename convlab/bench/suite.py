@@ -1,18 +1,16 @@
-"""A whole run: which method meets which layer, and running them all behind a progress bar."""
+"""A whole run: which method meets which layer, at which precision."""
 
-import contextlib
 import datetime
 import importlib.util
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
-
-from tqdm import tqdm
+from operator import setitem
+from typing import Any, NamedTuple
 
 from convlab import floats
 from convlab.bench import (
     bits,
+    crew,
     gradients,
     lesson_experiments,
     machine,
@@ -22,14 +20,12 @@ from convlab.bench import (
     timed_run,
     workloads,
 )
+from convlab.bench.crew import Step
 from convlab.bench.results import FLOATS, PEERS, Recording, Result
 from convlab.bench.workloads import WORKLOADS, Workload
-from convlab.errors import Unsupported
-from convlab.gpu import arrays, runtime
+from convlab.gpu import runtime
 from convlab.kernels import registry
 from convlab.kernels.method import Method
-from convlab.ops.binary import binary_conv2d
-from convlab.ops.conv import conv2d
 from convlab.ops.conv import methods as available
 from convlab.shape import LAYOUTS
 
@@ -45,6 +41,7 @@ class Task(NamedTuple):
     precision: str
     kind: str
     run: Callable[[], Result]
+    rehearse: Callable[[], object] | None = None
 
 
 def _by_default(method: Method, work: Workload) -> bool:
@@ -78,7 +75,9 @@ def _ours(work: Workload, precision: str, names: Sequence[str] | None) -> Iterat
                 yield Task(work, name, start, kind, partial(bits.on_gpu, work, name, start))
         elif kind == "cpu":
             run = partial(timed_run.on_cpu, work, name, precision)
-            yield Task(work, name, precision, kind, run)
+            yield Task(
+                work, name, precision, kind, run, partial(timed_run.compile_for_cpu, work, name)
+            )
         else:
             own = (timed_run.layout_for(precision),)
             for layout in timed_run.layouts_for(precision) if name == "auto" else own:
@@ -89,13 +88,14 @@ def _ours(work: Workload, precision: str, names: Sequence[str] | None) -> Iterat
 def _peers(work: Workload, precision: str, pytorch: bool) -> Iterator[Task]:
     on_gpu = runtime.has_gpu() and work.family != "cpu"
     for layout in () if precision == "binary" else LAYOUTS if on_gpu else ("NCHW",):
-        # Timing all of cuDNN's plans for whole networks would take minutes, so PyTorch stands in.
-        if on_gpu and "cudnn" in available() and not (pytorch and work.family == "models"):
+        if on_gpu and "cudnn" in available():
             run = partial(timed_run.on_gpu, work, "cudnn", precision, layout)
-            yield Task(work, "cudnn", precision, "peer", run)
+            rehearse = timed_run.rehearsal("cudnn", work.shape, precision, layout)
+            yield Task(work, "cudnn", precision, "peer", run, rehearse)
         if pytorch and (on_gpu or work.family in ("cpu", "custom")):
             run = partial(timed_run.pytorch, work, precision, layout, on_gpu)
-            yield Task(work, "pytorch", precision, "peer", run)
+            rehearse = partial(timed_run.start_pytorch, on_gpu)
+            yield Task(work, "pytorch", precision, "peer", run, rehearse)
     if on_gpu:
         yield Task(work, "copy", precision, "copy", partial(timed_run.copy, work, precision))
 
@@ -105,8 +105,8 @@ def _precisions(work: Workload) -> tuple[str, ...]:
     if not runtime.has_gpu() or work.family in ("awkward", "cpu", "resnet18"):
         return ("float32",)
     if work.family == "models":
-        has_tf32 = work.name in (conv.name for conv in models.MODELS["ResNet-50"])
-        return ("tf32", *floats.HALVES) if has_tf32 else floats.HALVES
+        in_resnet = work.name in (conv.name for conv in models.MODELS["ResNet-50"])
+        return ("tf32", *floats.HALVES) if in_resnet else ("float16",)
     if work.family == "other":
         return "float32", "float16"
     return PRECISIONS if work.name in workloads.BINARY or work.family == "custom" else FLOATS
@@ -129,66 +129,44 @@ def tasks_for(
     return tasks
 
 
-def _compile(task: Task, device: int) -> None:
-    """Run the task on unset memory. What fails here fails again in its turn, and is reported."""
-    cupy, shape, options = runtime.cupy(), task.work.shape, timed_run.options_of(task.work.shape)
-    with cupy.cuda.Device(device), contextlib.suppress(Exception):
-        dtype = "float32" if task.precision == "binary" else task.precision
-        x, w = cupy.empty(shape.x_shape, dtype), cupy.empty(shape.w_shape, dtype)
-        if task.precision == "binary":
-            del options["groups"]
-            binary_conv2d(x, w, method=task.method, **options)
-        else:
-            layout = timed_run.layout_for(task.precision)
-            conv2d(arrays.in_layout(x, layout), w, layout=layout, method=task.method, **options)
+def _step(recording: Recording, task: Task) -> Step:
+    on_cpu = task.kind == "cpu" or task.work.family == "cpu"  # Numba compiles those only once
+    layer = f"{task.work.name} in {task.precision}"
+    label, group = f"{task.method} on {layer}", "the CPU" if on_cpu else layer.partition("+pack")[0]
+    return Step(label, group, task.run, recording.results.append, task.rehearse)
 
 
-def _compile_ahead(tasks: list[Task]) -> None:
-    """The C++ compiler can use every core, while Numba's works on this thread."""
-    device = runtime.cupy().cuda.Device().id
-    tasks = [task for task in tasks if task.precision != "binary+packing"]
-    with ThreadPoolExecutor(machine.cores()) as pool:
-        pending = [
-            pool.submit(_compile, t, device) for t in tasks if t.kind in ("cuda-c++", "auto")
-        ]
-        steps = [partial(_compile, task, device) for task in tasks if task.kind == "numba-cuda"]
-        for step in tqdm([*steps, *(p.result for p in pending)], "compiling", leave=False):
-            step()
+def _other_steps(recording: Recording, everything: bool) -> Iterator[Step]:
+    def step(label: str, keep: Callable[[Any], object], run: Any, *arguments: Any) -> Step:
+        return Step(label, label, partial(run, *arguments), keep)
+
+    yield step("ceilings", partial(setattr, recording, "ceilings"), microbenchmarks.ceilings)
+    yield step("launch costs", recording.launch_us.update, microbenchmarks.launch_costs)
+    if not everything:
+        return
+    for name in ("resnet-56", "resnet-56@1"):
+        recording.layers[name] = WORKLOADS[name]
+        keep = partial(setitem, recording.sweeps, name)
+        yield step(f"block sizes on {name}", keep, microbenchmarks.block_sizes, WORKLOADS[name])
+    if "cudnn" in available():
+        keep_plans = partial(setitem, recording.plans, "resnet-28")
+        yield step("cuDNN's plans", keep_plans, microbenchmarks.cudnn_plans, WORKLOADS["resnet-28"])
+    yield step("brightening", recording.brighten_us.update, microbenchmarks.brightening)
+    for name in lesson_experiments.EXPERIMENTS:
+        keep_times = partial(setitem, recording.experiments, name)
+        yield step(name, keep_times, lesson_experiments.timed, name)
 
 
-def _has_pytorch() -> bool:
-    if importlib.util.find_spec("torch") is None:
-        return False
-    return not runtime.has_gpu() or importlib.import_module("torch").cuda.is_available()
-
-
-def _other_steps(recording: Recording, everything: bool) -> dict[str, Callable[[], None]]:
-    def ceilings() -> None:
-        recording.ceilings = microbenchmarks.ceilings()
-
-    def sweeps() -> None:
-        for name in ("resnet-56", "resnet-56@1"):
-            recording.layers[name] = WORKLOADS[name]
-            recording.sweeps[name] = microbenchmarks.block_sizes(WORKLOADS[name])
-
-    def plans() -> None:
-        if "cudnn" in available():
-            recording.plans["resnet-28"] = microbenchmarks.cudnn_plans(WORKLOADS["resnet-28"])
-
-    def experiment(name: str) -> None:
-        recording.experiments[name] = lesson_experiments.timed(name)
-
-    steps: dict[str, Callable[[], None]] = {
-        "ceilings": ceilings,
-        "launch costs": lambda: recording.launch_us.update(microbenchmarks.launch_costs()),
-    }
-    extras: dict[str, Callable[[], None]] = {
-        "block sizes": sweeps,
-        "cuDNN's plans": plans,
-        "brightening": lambda: recording.brighten_us.update(microbenchmarks.brightening()),
-        **{name: partial(experiment, name) for name in lesson_experiments.EXPERIMENTS},
-    }
-    return steps | (extras if everything else {})
+def _gradient_precisions(work: Workload, everything: bool) -> Sequence[str]:
+    """A run of everything leaves out those that would only repeat another's kernels."""
+    if not runtime.has_gpu():
+        return ("float32",)
+    if not everything:
+        return FLOATS
+    if work.family not in GRADIENT_FAMILIES:
+        return ()
+    has = {"tf32": work.family == "dense", "bfloat16": work.name in LADDER_LAYERS}
+    return [precision for precision in FLOATS if has.get(precision, True)]
 
 
 def run(
@@ -204,37 +182,25 @@ def run(
     A method that does not take a layer is left out. One that is wrong, or raises, is not timed: it
     goes among the failures, and the run goes on.
     """
-    pytorch = pytorch and _has_pytorch()
+    pytorch = pytorch and importlib.util.find_spec("torch") is not None
+    if (card := runtime.gpu()) and card.compute_capability < 80:
+        precisions = [each for each in precisions if each not in ("tf32", "bfloat16")]
     forward = layers if "forward" in parts else ()
     tasks = [task for work in forward for task in tasks_for(work, methods, precisions, pytorch)]
     today = datetime.date.today().isoformat()
     recording = Recording(
         today, machine.describe(), {task.work.name: task.work for task in tasks}, []
     )
-
-    def record(task: Task) -> None:
-        recording.results.append(task.run())
-
-    steps: list[tuple[str, Callable[[], None]]]
-    steps = [(f"{t.method} on {t.work.name} in {t.precision}", partial(record, t)) for t in tasks]
+    steps = [_step(recording, task) for task in tasks]
     if runtime.has_gpu() and tasks:
-        _compile_ahead(tasks)
-        steps += _other_steps(recording, everything).items()
-    if "gradients" in parts:
-        backward = [w for w in layers if not everything or w.family in GRADIENT_FAMILIES]
-        recording.layers |= {work.name: work for work in backward}
-        types = [p for p in precisions if not everything or p in ("float32", "float16")]
-        steps += gradients.steps(recording.gradients, backward, types, pytorch)
+        steps += _other_steps(recording, everything)
+    for work in layers if "gradients" in parts else ():
+        for precision in (p for p in _gradient_precisions(work, everything) if p in precisions):
+            recording.layers[work.name] = work
+            steps += gradients.steps(recording.gradients, work, precision, pytorch)
     if "network" in parts:
         steps += network.steps(recording.network, precisions, pytorch)
-    with tqdm(steps, "timing", leave=False) as progress:
-        for label, step in progress:
-            progress.set_postfix_str(label, refresh=False)
-            try:
-                step()
-            except Unsupported:
-                continue
-            except Exception as error:
-                recording.failures.append(f"{label}: {type(error).__name__}: {error}")
+    recording.failures, versions = crew.run(steps)
     recording.machine = machine.describe()
+    recording.machine.versions.update(versions)
     return recording

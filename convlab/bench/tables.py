@@ -140,7 +140,7 @@ def _layers(rec: Recording) -> list[_Path]:
 
 def _gradients(rec: Recording) -> list[_Path]:
     paths = []
-    for family, precision in itertools.product(("dense", "depthwise"), FLOATS):
+    for family, precision in itertools.product(("dense", "depthwise"), FLOATS[:3]):
         cases = {
             f"{name} of {layer}": part.speedup(layer, "auto", precision)
             for name, part in _gradient_parts(rec).items()

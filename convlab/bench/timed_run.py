@@ -3,10 +3,11 @@
 import importlib
 import itertools
 import math
+import sys
 import timeit
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from convlab import floats, reference
 from convlab.bench.machine import device_name
 from convlab.bench.results import Result
 from convlab.bench.workloads import Workload
+from convlab.errors import Unsupported
 from convlab.gpu import arrays, runtime, timer
 from convlab.gpu.runtime import Array
-from convlab.kernels import registry
+from convlab.kernels import cudnn, registry
 from convlab.kernels.method import Method
 from convlab.ops.conv import conv2d
 from convlab.shape import LAYOUTS, ConvShape, ceil_div
@@ -96,7 +98,6 @@ def relative_error(found: Array, expected: Array, most: float = math.inf) -> flo
     return error
 
 
-@lru_cache(maxsize=2)
 def _problem(shape: ConvShape, precision: str, on_gpu: bool) -> Problem:
     random = (runtime.cupy() if on_gpu else np).random.default_rng(0).standard_normal
     x, w = random(shape.x_shape, np.float32), random(shape.w_shape, np.float32)
@@ -108,8 +109,32 @@ def _problem(shape: ConvShape, precision: str, on_gpu: bool) -> Problem:
     return Problem(x, w, reference.conv2d(x, w, **options), allowed)
 
 
+@lru_cache(maxsize=2)
+def kept(make: Callable[..., Problem], *arguments: Any) -> Problem:
+    """`make(*arguments)`, which the next methods on the same layer can use again."""
+    return make(*arguments)
+
+
 def problem(shape: ConvShape, precision: str) -> Problem:
-    return _problem(shape, precision, runtime.has_gpu())
+    return kept(_problem, shape, precision, runtime.has_gpu())
+
+
+def free_memory() -> None:
+    """Hand the card's memory back, for the next process."""
+    kept.cache_clear()
+    runtime.cupy().get_default_memory_pool().free_all_blocks()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+def rehearsal(
+    method: str, shape: ConvShape, precision: str, layout: str, operation: str = "conv2d"
+) -> Callable[[], object] | None:
+    """For a peer on the GPU, all that it can do ahead without timing its plans."""
+    if method == "cudnn":
+        shape, tf32 = replace(shape, layout=layout), precision == "tf32"
+        return partial(cudnn.build_ahead, shape, dtype_of(precision), operation, tf32)
+    return partial(start_pytorch, True) if method == "pytorch" else None
 
 
 def _settle(work: Workload, call: Callable[[], object]) -> None:
@@ -209,6 +234,11 @@ def _affordable(shape: ConvShape, method: str, precision: str) -> ConvShape:
     return shape
 
 
+def compile_for_cpu(work: Workload, method: str) -> None:
+    shape = replace(work.shape, N=CPU_IMAGES) if method == "auto" else _pieces(work.shape)[0]
+    _on_host(np.ones(shape.x_shape, np.float32), np.ones(shape.w_shape, np.float32), shape, method)
+
+
 def on_cpu(work: Workload, method: str, precision: str = "float32") -> Result:
     shape = work.shape
     if work.family != "custom":
@@ -230,14 +260,26 @@ def _scaled(result: Result, share: float) -> Result:
     return replace(result, us=result.us / share, spread_us=result.spread_us / share, share=share)
 
 
+@cache
+def start_pytorch(on_gpu: bool) -> None:
+    """Import it, and have it load cuDNN."""
+    torch = importlib.import_module("torch")
+    if on_gpu:
+        if not torch.cuda.is_available():
+            raise Unsupported("this build of PyTorch cannot use the card")
+        x = torch.ones(1, 8, 5, 5, device="cuda", requires_grad=True)
+        torch.conv2d(x, x).sum().backward()
+
+
 def pytorch_settings(precision: str) -> Any:
     """A `with` block in which PyTorch has its algorithm search on, and TF32 only if asked."""
-    cudnn = importlib.import_module("torch").backends.cudnn
-    return cudnn.flags(enabled=True, benchmark=True, allow_tf32=precision == "tf32")
+    flags = importlib.import_module("torch").backends.cudnn.flags
+    return flags(enabled=True, benchmark=True, allow_tf32=precision == "tf32")
 
 
 def pytorch(work: Workload, precision: str, layout: str, on_gpu: bool) -> Result:
     """On a GPU, PyTorch shares the default stream with the timer."""
+    start_pytorch(on_gpu)
     torch = importlib.import_module("torch")
     case = problem(work.shape, precision)
     x, w, _ = case.inputs(layout, on_gpu)

@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-from convlab.bench import store, suite, tables, workloads
+from convlab.bench import crew, store, suite, tables, workloads
 from convlab.bench.results import Recording
 from convlab.bench.workloads import FAMILIES, Workload
 from convlab.errors import Unsupported
@@ -112,6 +112,8 @@ def main(args: argparse.Namespace) -> int:
     for name in args.methods or ["auto"]:
         if name not in timed and not recording.failures and not (timed and name == "auto"):
             recording.failures.append(f"{name} takes none of these layers at these precisions")
+    if crew.STOPPED in recording.failures:  # a part of a run must not replace a whole one
+        args.output = args.output.with_suffix(".partial.json")
     if results:
         store.save(recording, args.output)
     _print(recording)

@@ -4,6 +4,7 @@ Lesson 17. x (N, C, H, W), w (K, C/groups, R, S) -> y (N, K, P, Q), or all three
 Either gradient is the same graph, with another of the three as its result.
 """
 
+import contextlib
 import functools
 import importlib
 import threading
@@ -80,7 +81,7 @@ def _sizes(shape: ConvShape, operation: str) -> list[list[int]]:
     return [list(getattr(plain, f"{name}_shape")) for name in (*inputs.values(), result)]
 
 
-def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool = False) -> Any:
+def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool) -> Any:
     cudnn = front_end()
     stored = getattr(cudnn.data_type, _TYPES[dtype.name])
     summed = stored if dtype == np.float64 else cudnn.data_type.FLOAT
@@ -109,6 +110,17 @@ def _graph(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool = 
     graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
     graph.deselect_numeric_notes(_unwanted(shape, dtype, operation, tf32))
     return graph
+
+
+_built_ahead: dict[tuple[Any, ...], Any] = {}
+
+
+def build_ahead(shape: ConvShape, dtype: np.dtype[Any], operation: str, tf32: bool) -> None:
+    """Compile the plans of a `Convolution` that is yet to be made, but time none of them."""
+    graph = _built_ahead[shape, dtype, operation, tf32] = _graph(shape, dtype, operation, tf32)
+    for index in range(graph.get_execution_plan_count()):
+        with contextlib.suppress(front_end().cudnnGraphNotSupportedError, RuntimeError):
+            graph.build_plan_at_index(index)
 
 
 class Convolution:
@@ -141,8 +153,9 @@ class Convolution:
     def _search(self, shape: ConvShape, dtype: np.dtype[Any], limit: int) -> list[Plan]:
         cupy = runtime.cupy()
         refused = (front_end().cudnnGraphNotSupportedError, RuntimeError)
+        request = shape, dtype, self._operation, self._tf32
         try:
-            self._graph = graph = _graph(shape, dtype, self._operation, self._tf32)
+            self._graph = graph = _built_ahead.pop(request, None) or _graph(*request)
         except front_end().cudnnGraphNotSupportedError:
             return []
         random = cupy.random.default_rng(0).standard_normal
