@@ -26,3 +26,10 @@ def widest(*types: np.dtype[Any]) -> np.dtype[Any]:
     if len(set(types)) == 1:
         return types[0]
     return np.dtype(np.float64 if np.dtype(np.float64) in types else np.float32)
+
+
+def mean(array: Any, axes: tuple[int, ...]) -> Any:
+    """`array.mean(axes)`. Left to itself, NumPy would round a sum of bfloat16 at every step."""
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32).mean(axes).astype(array.dtype)
+    return array.mean(axes)

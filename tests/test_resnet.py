@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import convlab
-from convlab import photo, reference, resnet
+from convlab import floats, photo, reference, resnet
 from convlab.gpu import arrays
 from convlab.gpu.graphs import Graph
 
@@ -87,10 +87,11 @@ def test_the_maps_come_before_the_relu_and_change_no_logit(net, cat):
     assert list(maps) == list(resnet.LAYERS) and all(y.min() < 0 for y in maps.values())
 
 
-def test_float16_gives_nearly_the_same_logits(net, cat):
-    half, single = net(cat, dtype=np.float16), net(cat)
+@pytest.mark.parametrize(("name", "most"), [("float16", 2e-3), ("bfloat16", 16e-3)])
+def test_16_bits_give_nearly_the_same_logits(name, most, net, cat):
+    half, single = net(cat, dtype=floats.named(name)), net(cat)
     assert half.dtype == np.float32 and half.argmax() == single.argmax()
-    assert 1e-5 < np.linalg.norm(half - single) / np.linalg.norm(single) < 2e-3
+    assert 1e-5 < np.linalg.norm(half - single) / np.linalg.norm(single) < most
     with pytest.raises(TypeError, match="dtype must be float32, float16 or bfloat16, not int8"):
         net(cat, dtype=np.int8)
 

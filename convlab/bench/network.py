@@ -82,7 +82,7 @@ def in_pytorch(net: ResNet18, like: Any, layout: str) -> Callable[[Any], Any]:
         return y.relu_() if activation else y
 
     def forward(x: Any) -> Any:
-        means = features(x, layer, lambda x: functional.max_pool2d(x, 3, 2, 1))
+        means = features(x, layer, lambda x: functional.max_pool2d(x, 3, 2, 1)).mean((2, 3))
         return functional.linear(means, w["fc"], b["fc"])
 
     return forward

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab import cuda
+from convlab import cuda, floats
 from convlab.cards import MAX_GRID, MAX_THREADS_PER_BLOCK
 from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
@@ -169,7 +169,7 @@ def binarise(w: Any) -> tuple[Array, Array]:
         raise ValueError(f"w must have 4 axes (K, C, R, S), not {w.ndim}: its shape is {w.shape}")
     w = w.astype(arrays.float_type("w", w.dtype))
     signs = runtime.array_module(w).where(w >= 0, 1, -1).astype(w.dtype)
-    return signs, abs(w).mean(axis=(1, 2, 3), keepdims=True)
+    return signs, floats.mean(abs(w), (1, 2, 3))[:, None, None, None]
 
 
 def loss(x: Any, w: Any, **options: Any) -> dict[str, float]:

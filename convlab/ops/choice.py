@@ -11,6 +11,7 @@ from convlab.errors import Unsupported
 from convlab.gpu import runtime
 from convlab.kernels import cudnn, registry
 from convlab.kernels.method import Method
+from convlab.kernels.tf32 import pays_for_copies
 from convlab.shape import ConvShape
 
 Place = Literal["cpu", "sim", "gpu"]
@@ -94,13 +95,19 @@ def choose(
     def best(where: Place) -> Method:
         line = [methods[other] for other in registry.AUTO[operation][where].split()]
         able = (m for m in line if not why_not(m, where, card, shape, dtype, tf32))
-        return next((m for m in able if m.is_preferred(shape, card)), line[-1])
+        return next((m for m in able if _is_preferred(m, shape, card)), line[-1])
 
     method = best(place) if name == "auto" else methods[name]
     if reason := why_not(method, place, card, shape, dtype, tf32):
         other = best("gpu" if place == "gpu" else "cpu")
         raise Unsupported(f"method {method.name!r} {reason}; method {other.name!r} can do this")
     return _allowed(method, tf32)
+
+
+def _is_preferred(method: Method, shape: ConvShape, card: Card | None) -> bool:
+    if method.tf32 and shape.layout not in method.layouts and not pays_for_copies(shape, card):
+        return False
+    return method.is_preferred(shape, card)
 
 
 def _allowed(method: Method, tf32: bool) -> Method:
@@ -117,5 +124,5 @@ def own_kernels(
     names = registry.AUTO[operation][place].split() if name == "auto" else [name]
     named = (own[n] for n in names if n in own)
     able = (m for m in named if not why_not(m, place, card, shape, dtype, tf32))
-    wanted = (m for m in able if name != "auto" or m.is_preferred(shape, card))
+    wanted = (m for m in able if name != "auto" or _is_preferred(m, shape, card))
     return {m.name: _allowed(m, tf32) for m in wanted}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from convlab import floats
 from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
 from convlab.kernels.epilogue import Epilogue
@@ -42,7 +43,7 @@ LAYERS = _layers()  # each convolution's shape for one 224 x 224 picture, in the
 
 
 def features(x: Any, layer: Callable[..., Any], pool: Callable[[Any], Any]) -> Any:
-    """The network up to its last matrix, given `layer(name, x, residual, activation)`."""
+    """The network up to its last maps, given `layer(name, x, residual, activation)`."""
     x = pool(layer("conv1", x, None, "relu"))
     for block in (name.removesuffix(".conv2") for name in LAYERS if name.endswith("conv2")):
         branch = layer(f"{block}.conv1", x, None, "relu")
@@ -51,7 +52,7 @@ def features(x: Any, layer: Callable[..., Any], pool: Callable[[Any], Any]) -> A
             x = layer(f"{block}.downsample", x, branch, "relu")
         else:
             x = layer(f"{block}.conv2", branch, x, "relu")
-    return x.mean((2, 3))
+    return x
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,7 +140,7 @@ class ResNet18:
             return y
 
         x = arrays.channels_first(relayout.packed_as(x, layout, x.dtype), layout)
-        means = features(x, layer, functools.partial(max_pool, layout=layout))
+        means = floats.mean(features(x, layer, functools.partial(max_pool, layout=layout)), (2, 3))
         w, bias = weights("fc")  # a matrix product is a 1 x 1 convolution of one pixel
         w = w if w.ndim == 4 else w[:, :, None, None]
         return convolve(means[:, :, None, None], w, bias, None)[:, :, 0, 0]

@@ -81,5 +81,11 @@ def test_a_t4_widens_it(groups, widened, monkeypatch):
         choice.choose("conv2d", "cuda_fp16", "gpu", shape, BFLOAT16)
 
 
+def test_its_signs_and_scales():
+    w = np.full((2, 512, 3, 3), -3, BFLOAT16)
+    assert convlab.binary.binarise(w)[1].astype(float).ravel().tolist() == [3, 3]
+    assert convlab.binary_conv2d(w, w).ravel().tolist() == [512 * 9] * 4
+
+
 def test_a_method_for_float16_serves_it_too():
     assert replace(registry.METHODS["direct"], dtypes=("float16",)).dtypes == floats.HALVES
