@@ -10,7 +10,7 @@ _ALL = (
 # For each operation and place, "auto" takes the first that supports the shape and is preferred.
 AUTO = {
     "conv2d": {
-        "cpu": "numba_simd numpy",
+        "cpu": "numba_winograd numba_simd numpy",
         "sim": "depthwise depthwise_plain direct",
         "gpu": "cuda_fp16 cuda_grouped_fp16 cuda_depthwise_fp16 cuda_depthwise cuda_winograd "
         "cuda_gemm depthwise implicit_gemm",

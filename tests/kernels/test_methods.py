@@ -48,7 +48,7 @@ def test_an_image_of_many_blocks(way, rng):
     check(way, rng, (1, C, 37, 70), w.shape, way.dtype, **options)
 
 
-@pytest.mark.parametrize("name", ["im2col", "implicit_gemm", "numba_simd"])
+@pytest.mark.parametrize("name", ["im2col", "implicit_gemm", "numba_simd", "numba_winograd"])
 def test_more_filters_and_terms_than_one_tile(name, rng):
     check(Way(name), rng, (3, 5, 7, 8), (70, 5, 3, 3), padding=1)
 
@@ -67,6 +67,29 @@ def test_numba_simd_shares_its_work_among_any_number_of_threads(threads, rng, mo
         check(Way("numba_simd"), rng, x_shape, w_shape, **options)
     check(Way("numba_simd"), rng, (2, 64, 57, 56), (50, 64, 3, 3), padding=2, stride=(2, 1))
     check(Way("numba_simd"), rng, (4, 5, 31, 39), (100, 5, 3, 3), padding=1, stride=2)
+    check(Way("numba_simd"), rng, (2, 3, 9, 30), (101, 3, 2, 2), "float64", stride=(1, 2))
+
+
+@pytest.mark.parametrize("threads", [1, 3, 16])
+def test_numba_winograd_in_bands_and_blocks_of_any_size(threads, rng, monkeypatch):
+    monkeypatch.setattr(numba_simd.numba, "get_num_threads", lambda: threads)
+    for dtype in ["float32", "float64"] * 10:
+        N, C, K, H, W = rng.integers((1, 8, 1, 7, 7), (4, 140, 140, 24, 24)).tolist()
+        padding, dilation = rng.integers(0, 5, (2, 2)).tolist(), rng.integers(1, 4, 2).tolist()
+        sizes = (N, C, H, W), (K, C, 3, 3)
+        check(Way("numba_winograd"), rng, *sizes, dtype, padding=padding, dilation=dilation)
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [
+        ((3, 4200), {}),  # too wide for one band
+        ((2, 5), {"padding": 32, "dilation": 32}),  # the wrapper drops the padding
+        ((1, 2), {"padding": 40}),  # whole bands see no pixel
+    ],
+)
+def test_numba_winograd_at_its_limits(size, options, rng):
+    check(Way("numba_winograd"), rng, (2, 16, *size), (3, 16, 3, 3), **options)
 
 
 @pytest.mark.parametrize("name", ["direct", "direct_specialised"])
@@ -116,7 +139,10 @@ def test_auto_on_a_cpu_compiles_only_for_a_large_job():
         return choice.choose("conv2d", "auto", "cpu", shape, dtype).name
 
     assert chosen((1, 3, 300, 451), (8, 3, 3, 3)) == "numpy"
-    assert chosen((4, 64, 56, 56), (64, 64, 3, 3)) == "numba_simd"
+    assert chosen((4, 64, 56, 56), (64, 64, 3, 3)) == "numba_winograd"
+    assert chosen((4, 64, 56, 56), (64, 64, 3, 3), stride=2) == "numba_simd"
+    assert chosen((4, 64, 56, 56), (16, 64, 3, 3)) == "numba_simd"
+    assert chosen((4, 3, 224, 224), (64, 3, 3, 3)) == "numba_simd"
     assert chosen((4, 512, 14, 14), (512, 1, 3, 3), padding=1, groups=512) == "numba_simd"
     assert chosen((1, 1, 4, 2**26), (1, 1, 1, 2**26 - 8)) == "numpy"
 

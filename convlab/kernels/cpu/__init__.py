@@ -5,6 +5,7 @@ from convlab.kernels.cpu import (
     numba_parallel,
     numba_serial,
     numba_simd,
+    numba_winograd,
     numpy_im2col,
     numpy_winograd,
 )
@@ -16,4 +17,5 @@ METHODS = (
     numba_parallel.METHOD,  # lesson 03: on every core
     numba_simd.METHOD,  # lesson 03: register tiles of vectors
     numpy_winograd.METHOD,  # lesson 16: fewer multiplies
+    numba_winograd.METHOD,  # lesson 16: those, in register tiles
 )
