@@ -8,10 +8,11 @@ from ladder import every_way, small_problem
 
 import convlab
 from convlab import ConvShape, floats, reference
-from convlab.cards import T4
-from convlab.gpu import runtime
-from convlab.kernels import registry
+from convlab.cards import A100, H100, T4
+from convlab.gpu import compiler, runtime
+from convlab.kernels import bfloat, registry
 from convlab.ops import choice
+from convlab.simulator.cpp import nvrtc
 
 BFLOAT16 = floats.named("bfloat16")
 
@@ -84,8 +85,31 @@ def test_a_t4_widens_it(groups, widened, monkeypatch):
 def test_its_signs_and_scales():
     w = np.full((2, 512, 3, 3), -3, BFLOAT16)
     assert convlab.binary.binarise(w)[1].astype(float).ravel().tolist() == [3, 3]
-    assert convlab.binary_conv2d(w, w).ravel().tolist() == [512 * 9] * 4
+    assert convlab.binary_conv2d(np.full_like(w, -1e-40), w).ravel().tolist() == [512 * 9] * 4
 
 
-def test_a_method_for_float16_serves_it_too():
-    assert replace(registry.METHODS["direct"], dtypes=("float16",)).dtypes == floats.HALVES
+JOBS = [
+    method
+    for methods in registry.BY_OPERATION.values()
+    for method in methods.values()
+    if method.job_for and "float16" in method.dtypes
+]
+
+
+@pytest.mark.parametrize("capability", [80, 90, 120])
+@pytest.mark.parametrize("method", JOBS, ids=lambda method: f"{method.operation}-{method.name}")
+def test_every_float16_job_compiles_for_it_with_no_float16_left(method, capability):
+    pytest.importorskip("cuda.core", reason="needs a CUDA extra")
+    shapes = (
+        ConvShape.of(
+            (2, 16, 16, C), (64, C // groups, 3, 3), padding=1, groups=groups, layout="NHWC"
+        )
+        for C, groups in ((64, 1), (3, 1), (64, 8), (64, 64))
+    )
+    shape = next(shape for shape in shapes if not method.why_unsupported(shape))
+    card = replace(H100 if capability == 90 else A100, compute_capability=capability)
+    text = bfloat.bfloat_job(method.job_for, shape, card).text
+    ptx, log = nvrtc.to_ptx(text, "90a" if capability == 90 else str(capability), [])
+    assert ptx, log
+    assert ".bf16" in ptx and ".f16" not in ptx
+    assert compiler.to_cubin(text, capability).startswith(b"\x7fELF")

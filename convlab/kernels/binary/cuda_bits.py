@@ -28,10 +28,12 @@ _PACK = """
 
 # CuPy compiles with subnormal floats flushed to zero, which would make the smallest negatives plus.
 _IS_PLUS = """
-template <class T> __device__ bool is_plus(T value) { return value >= T(0); }
 __device__ bool is_plus(float value) {
     const unsigned bits = __float_as_uint(value);
     return bits <= 0x7f800000u || bits == 0x80000000u;  // 0 to infinity, or -0
+}
+template <class T> __device__ bool is_plus(T value) {  // bfloat16 has float32's subnormals
+    return sizeof(T) == 2 ? is_plus(float(value)) : value >= T(0);
 }
 """
 
