@@ -88,7 +88,9 @@ def _ours(work: Workload, precision: str, names: Sequence[str] | None) -> Iterat
 def _peers(work: Workload, precision: str, pytorch: bool) -> Iterator[Task]:
     on_gpu = runtime.has_gpu() and work.family != "cpu"
     for layout in () if precision == "binary" else LAYOUTS if on_gpu else ("NCHW",):
-        if on_gpu and "cudnn" in available():
+        # On the tensor cores cuDNN's NCHW plans seldom win, so for the models PyTorch tries those.
+        is_covered = pytorch and work.family == "models" and layout == "NCHW"
+        if on_gpu and "cudnn" in available() and not is_covered:
             run = partial(timed_run.on_gpu, work, "cudnn", precision, layout)
             rehearse = timed_run.rehearsal("cudnn", work.shape, precision, layout)
             yield Task(work, "cudnn", precision, "peer", run, rehearse)

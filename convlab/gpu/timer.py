@@ -16,7 +16,6 @@ extern "C" __global__ void wait(long long cycles) {
 }
 """
 _CYCLES_PER_US = 2000  # roughly; a wait that turns out too short is made longer
-_LONGEST_WAIT_US = 20_000
 _FEWEST_RUNS = 3
 
 
@@ -69,12 +68,14 @@ def on_gpu(
     runs: int = 25,
     seconds: float = 0.1,
     before: Callable[[], object] = lambda: None,
+    longest_wait_us: int = 20_000,
 ) -> Timing:
     """Device time of all that `call` queues on CuPy's current stream, from a cold L2 cache.
 
     The card is kept waiting until the whole call stands in its queue, so the events never see
-    the host. That cannot work for a call that itself waits for the card: its time then includes
-    the host's, and its `launch_us` is None. `before` runs ahead of each call, and is not timed.
+    the host. That cannot work for a call that itself waits for the card, or that takes longer than
+    `longest_wait_us` to queue: its time then includes the host's, and its `launch_us` is None.
+    `before` runs ahead of each call, and is not timed.
     """
     cupy = runtime.cupy()
     start, stop = cupy.cuda.Event(), cupy.cuda.Event()
@@ -95,8 +96,8 @@ def on_gpu(
         stop.synchronize()
         if hidden:
             launches.append(launch_us)
-        elif wait_us < _LONGEST_WAIT_US:
-            wait_us *= 2
+        elif wait_us < longest_wait_us:
+            wait_us = min(2 * max(wait_us, int(launch_us)), longest_wait_us)
             continue
         times.append(cupy.cuda.get_elapsed_time(start, stop) * 1e3)
     return _summary(times, statistics.median(launches) if launches else None)

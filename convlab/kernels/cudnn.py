@@ -166,7 +166,8 @@ class Convolution:
         def timed(plan: Plan, runs: int) -> Plan:
             graph.build_plan_at_index(plan.index)
             call = functools.partial(self._execute, plan, x, w, y)
-            return replace(plan, us=timer.on_gpu(call, runs).us)
+            # Some plans launch a kernel for each group. Hiding all that would make a search slow.
+            return replace(plan, us=timer.on_gpu(call, runs, longest_wait_us=1000 * runs).us)
 
         plans, too_large = [], []
         for index in range(graph.get_execution_plan_count()):
