@@ -171,6 +171,11 @@ class ConvShape:
         return self.N, channels, rows, columns
 
     @property
+    def outputs(self) -> int:
+        """The number of values in the result."""
+        return self.N * self.K * self.P * self.Q
+
+    @property
     def depth(self) -> int:
         """The number of products in one output's sum."""
         return self.C // self.groups * self.R * self.S

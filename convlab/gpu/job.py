@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from convlab.cards import Card
+from convlab.gpu.tensor_maps import TensorMap
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Job:
     arguments: tuple[str, ...]
     launches: list[Launch]
     workspace: dict[str, int] = field(default_factory=dict)  # bytes, by name
+    maps: dict[str, TensorMap] = field(default_factory=dict)  # a kernel takes these by name too
 
     @property
     def text(self) -> str:

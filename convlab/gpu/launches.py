@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from convlab.gpu import compiler, runtime, simulated_job
+from convlab.gpu import compiler, runtime, simulated_job, tensor_maps
 from convlab.gpu.job import Job, Launch
 from convlab.gpu.runtime import Array
 
@@ -51,6 +51,12 @@ class LoadedJob:
         self._table = (ctypes.c_uint64 * len(names))()
         self._lock = threading.Lock()
         slots = {name: ctypes.addressof(self._table) + 8 * i for i, name in enumerate(names)}
+        # A tensor map is passed whole, and holds its buffer's address.
+        self._maps = [
+            (each, names.index(each.buffer), ctypes.create_string_buffer(128))
+            for each in job.maps.values()
+        ]
+        slots |= {n: ctypes.addressof(m[2]) for n, m in zip(job.maps, self._maps, strict=True)}
         most_shared = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         self._steps, self._stream = [], 0
         for number, launch in enumerate(job.launches):
@@ -74,6 +80,8 @@ class LoadedJob:
         api.cuCtxSetCurrent(self._context)  # a new thread has none
         with self._lock:
             self._table[:] = addresses
+            for description, buffer, slot in self._maps:
+                slot.raw = tensor_maps.encoded(description, addresses[buffer])
             if stream != self._stream:
                 self._stream = stream
                 for config, *_ in self._steps:

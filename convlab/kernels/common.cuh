@@ -43,6 +43,10 @@ struct Half {
     }
 };
 
+template <bool IS_FLOAT> struct Number { using Type = Half; };
+template <> struct Number<true> { using Type = float; };
+template <bool IS_FLOAT> using FloatOrHalf = typename Number<IS_FLOAT>::Type;
+
 // Two neighbours as floats, or zeros. They travel as one word, or each would take a register of its own.
 INLINE void load_run(float* to, const Half* from, bool inside = true) {
     const unsigned pair = inside ? *reinterpret_cast<const unsigned*>(from) : 0;

@@ -12,12 +12,16 @@ AUTO = {
     "conv2d": {
         "cpu": "numba_winograd numba_simd numpy",
         "sim": "depthwise depthwise_plain direct",
-        "gpu": "cuda_fp16 cuda_grouped_fp16 cuda_depthwise_fp16 cuda_depthwise cuda_winograd "
-        "cuda_gemm depthwise implicit_gemm",
+        "gpu": "cuda_fp16 cuda_tf32 cuda_grouped_fp16 cuda_depthwise_fp16 cuda_depthwise "
+        "cuda_winograd cuda_gemm depthwise implicit_gemm",
     },
     "binary_conv2d": {"cpu": "numpy", "sim": "xnor", "gpu": "cuda_bits xnor"},
     # These are the input gradient's own kernels. If none fits, "auto" chooses as conv2d does.
-    "conv2d_grad_input": {"cpu": "", "sim": "direct", "gpu": "cuda_depthwise_fp16 cuda_depthwise"},
+    "conv2d_grad_input": {
+        "cpu": "",
+        "sim": "direct",
+        "gpu": "cuda_depthwise_fp16 cuda_depthwise cuda_fp16",
+    },
     # Here each name is the gradient's own kernel if that fits, and else conv2d's method.
     "conv2d_grad_weight": {
         "cpu": "numpy",

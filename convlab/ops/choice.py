@@ -8,7 +8,7 @@ import numpy as np
 from convlab import floats
 from convlab.cards import Card
 from convlab.errors import Unsupported
-from convlab.gpu import runtime
+from convlab.gpu import runtime, simulated_job
 from convlab.kernels import cudnn, registry
 from convlab.kernels.method import Method
 from convlab.kernels.tf32 import pays_for_copies
@@ -120,7 +120,8 @@ def own_kernels(
 ) -> dict[str, Method]:
     """The kernels written for a gradient that can serve this call, by name, with the best first."""
     check_name("conv2d", name)
-    own, card = registry.BY_OPERATION[operation], runtime.gpu() if place == "gpu" else None
+    own = registry.BY_OPERATION[operation]
+    card = runtime.gpu() if place == "gpu" else simulated_job.CARD
     names = registry.AUTO[operation][place].split() if name == "auto" else [name]
     named = (own[n] for n in names if n in own)
     able = (m for m in named if not why_not(m, place, card, shape, dtype, tf32))

@@ -18,7 +18,7 @@ _RELEASED = _PACKAGE / "data" / "excerpts_0.1.0.json"
 _RENAMED = {
     "direct.py": "direct_coalesced.py",
     "depthwise.py": "depthwise_tiled.py",
-    "cuda_fp16.cu": "cuda_fp16.cuh",
+    "cuda_fp16.cu": "mma_gemm.cu",
 }
 # Our own few rules, so that the saved HTML does not change with a highlighter's version.
 _CODE = (

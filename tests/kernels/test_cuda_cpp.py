@@ -1,6 +1,5 @@
 """The CUDA C++ kernels, below `conv2d`: every tiling, older cards' paths, and stray accesses."""
 
-import math
 import os
 import re
 import subprocess
@@ -11,12 +10,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from guards import run_guarded
 
 import convlab
 from convlab import ConvShape, reference
 from convlab.bench.timed_run import options_of
 from convlab.cards import A100, H100, RTX_4090, T4
-from convlab.gpu import compiler, launches, runtime, timer
+from convlab.gpu import compiler, runtime, timer
 from convlab.kernels import epilogue
 from convlab.kernels.binary import cuda_bits
 from convlab.kernels.depthwise import cuda_depthwise, cuda_depthwise_fp16
@@ -28,7 +28,6 @@ from convlab.simulator.cpp import nvrtc
 MODULES = (cuda_gemm, cuda_winograd, cuda_fp16, cuda_depthwise, cuda_bits)
 MODULES += cuda_depthwise_fp16, cuda_grouped_fp16
 IN_FLOAT16 = (cuda_fp16, cuda_depthwise_fp16, cuda_grouped_fp16)
-GUARD = 4096  # elements on each side of every buffer
 
 
 def ptx_of(text, capability):
@@ -89,23 +88,7 @@ def test_a_file_declares_the_constants_that_it_is_given(module, gpu):
     job = module.job_for(random_shape(module, 0), gpu)
     assert set(re.findall(r"given::(\w+)", job.source)) == {"NAME", "CAPABILITY", *job.constants}
     buffers = {name for launch in job.launches for name in launch.buffers}
-    assert buffers <= {*job.arguments, *job.workspace}
-
-
-@pytest.mark.parametrize(
-    ("splits", "fusion"), [(1, (False, None)), (2, (False, None)), (1, (True, "relu"))]
-)
-@pytest.mark.parametrize("tiling", cuda_fp16.HOPPER_TILINGS[:2], ids=str)
-def test_the_assembler_lets_wgmma_overlap(tiling, splits, fusion):
-    nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs a CUDA extra")
-    shape = ConvShape.of((7, 37, 45, 61), (83, 37, 3, 3), padding=1)
-    text = epilogue.fused_job(cuda_fp16.job_with, *fusion, shape, H100, tiling, splits).text
-    _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"fp16.cu", 0, [], [])
-    options = [b"-arch=sm_90a", b"-std=c++17", b"--ptxas-options=-v"]
-    nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert b"registers" in log and b"serialized" not in log
+    assert buffers <= {*job.arguments, *job.workspace, *job.maps}
 
 
 @pytest.mark.parametrize("gpu", [T4, H100], ids=name_of)
@@ -113,9 +96,9 @@ def test_the_assembler_lets_wgmma_overlap(tiling, splits, fusion):
 def test_only_a_small_layer_splits_its_sums(module, gpu):
     def splits(images, side):
         shape = ConvShape.of((images, 512, side, side), (256, 512, 3, 3), padding=1)
-        return module.job_for(shape, gpu).constants["SPLITS"]
+        return module.job_for(shape, gpu).launches[0 if module is cuda_fp16 else 1].grid[1:]
 
-    assert splits(1, 7) > splits(64, 56) == 1
+    assert splits(1, 7) > (1,) and splits(64, 56) == ()
 
 
 @pytest.mark.parametrize("module", MODULES[:5], ids=name_of)
@@ -203,7 +186,6 @@ def check_between_guards(module, job, shape):
 
 
 def run_between_guards(module, job, shape, is_fused):
-    """Run a job with poison round every buffer: a stray read spoils y, a stray write a guard."""
     cupy = runtime.cupy()
     rng = cupy.random.default_rng(0)
     options = options_of(shape)
@@ -223,23 +205,8 @@ def run_between_guards(module, job, shape, is_fused):
         x, w, expected, allowed = (a.transpose(0, 2, 3, 1) for a in (x, w, expected, allowed))
         residual = residual.transpose(0, 2, 3, 1)
 
-    guards = []
-
-    def guarded(size, dtype):
-        whole = cupy.full((math.prod(size) + 2 * GUARD) * np.dtype(dtype).itemsize, 255, np.uint8)
-        guards.extend([whole.view(dtype)[:GUARD], whole.view(dtype)[-GUARD:]])
-        return whole.view(dtype)[GUARD:-GUARD].reshape(size)
-
-    buffers = [guarded(x.shape, x.dtype), guarded(w.shape, w.dtype), guarded(expected.shape, dtype)]
-    buffers += [guarded(bias.shape, bias.dtype), guarded(residual.shape, residual.dtype)]
-    buffers += [guarded((size,), np.uint8) for size in job.workspace.values()]
-    buffers[0][...], buffers[1][...], buffers[3][...], buffers[4][...] = x, w, bias, residual
-    # The workspace needs guards too, so it is passed in like the arguments.
-    launches.LoadedJob(replace(job, arguments=(*job.arguments, *job.workspace), workspace={}))(
-        *buffers
-    )
-    reference.assert_within(buffers[2], expected, allowed)
-    assert all((guard.view(np.uint8) == 255).all() for guard in guards)
+    y = run_guarded(job, x, w, cupy.empty(expected.shape, dtype), bias, residual)
+    reference.assert_within(y, expected, allowed)
 
 
 @pytest.mark.gpu
@@ -270,17 +237,6 @@ def test_the_code_for_older_cards(module, older, seed):
 def test_every_float32_tiling(tiling, splits, width):
     shape = ConvShape.of((3, 37, 15, width), (141, 37, 3, 3), padding=1)
     check_between_guards(cuda_gemm, cuda_gemm.job_with(shape, runtime.gpu(), tiling, splits), shape)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("channels", "splits"), [(3, 1), (72, 1), (70, 3)])
-@pytest.mark.parametrize("tiling", cuda_fp16.HOPPER_TILINGS, ids=str)
-def test_every_hopper_tiling(tiling, channels, splits):
-    if runtime.gpu().compute_capability != 90:
-        pytest.skip("needs an H100 or H200")
-    shape = ConvShape.of((3, channels, 15, 20), (264, channels, 3, 3), padding=1)
-    small = replace(runtime.gpu(), multiprocessors=2)  # each block then takes several tiles
-    check_between_guards(cuda_fp16, cuda_fp16.job_with(shape, small, tiling, splits), shape)
 
 
 @pytest.mark.gpu

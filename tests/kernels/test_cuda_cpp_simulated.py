@@ -81,6 +81,24 @@ def test_bfloat16_beyond_the_range_of_float16(method, rng):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_tf32_is_rounded_and_not_cut_short(seed, rng):
+    x, w, options = problem("cuda_tf32", seed)
+    x, w, bias = abs(x), abs(w), rng.random(len(w), np.float32)
+    y = convlab.conv2d(x, w, bias, method="cuda_tf32", device="sim", tf32=True, **options)
+    reference.assert_matches(y, x, w, bias, tf32=True, **options)
+    errors = y / reference.conv2d(x, w, bias, **options) - 1
+    assert abs(errors.mean()) < 1e-4 and errors.std() > 1e-6  # cutting would give -7e-4
+
+
+def test_patches_are_read_as_they_lie(traces, rng):
+    x, w = (rng.standard_normal(s).astype("f2") for s in ((2, 12, 16, 3), (10, 3, 4, 8)))
+    options = {"stride": (4, 8), "layout": "NHWC"}
+    y = convlab.conv2d(x, w, method="cuda_fp16", device="sim", **options)
+    reference.assert_matches(y, x, w, **options)
+    assert [trace.name for trace in traces] == ["convolve"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_one_bit_tensor_cores(seed):
     x, w, options = problem("cuda_bits", seed)
     del options["groups"]

@@ -58,7 +58,7 @@ def _cycles(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> float:
     shared_reads = tiling.own_pixels + tiling.own_filters
     fetches = tiling.tile_pixels / tiling.threads * min(shape.stride[1], 16)
     per_entry = 0.59 * multiplies + 1.38 * shared_reads + 2.87 * fetches
-    return warps * (shape.depth / splits + 27) * per_entry + split_k.cycles(shape, splits)
+    return warps * (shape.depth / splits + 27) * per_entry + split_k.cycles(shape.outputs, splits)
 
 
 def job_with(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> Job:
@@ -71,7 +71,7 @@ def job_with(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> Job:
     ]
     job = cpp.job("gemm/cuda_gemm.cu", shape, card, launches, step=step, **asdict(tiling))
     workspace = {"tiles": 4 * filter_tiles * rows * tiling.tile_filters}
-    return split_k.applied(replace(job, workspace=workspace), shape, splits)
+    return split_k.applied(replace(job, workspace=workspace), shape.outputs, splits)
 
 
 def job_for(shape: ConvShape, card: Card) -> Job:

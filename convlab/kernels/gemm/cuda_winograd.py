@@ -28,7 +28,7 @@ def job_for(shape: ConvShape, card: Card) -> Job:
     def cycles(splits: int) -> float:
         # One block fills a multiprocessor. Starting and finishing it costs about two steps.
         waves = ceil_div(blocks * splits, card.multiprocessors)
-        return 2700 * waves * (ceil_div(steps, splits) + 2) + split_k.cycles(shape, splits)
+        return 2700 * waves * (ceil_div(steps, splits) + 2) + split_k.cycles(shape.outputs, splits)
 
     launches = [
         Launch("transform_filters", (filter_tiles * steps,), STEP * TILE_FILTERS, ("w", "steps")),
@@ -36,7 +36,7 @@ def job_for(shape: ConvShape, card: Card) -> Job:
     ]
     workspace = {"steps": filter_tiles * steps * _FILTER_STEP_BYTES}
     job = replace(cpp.job("gemm/cuda_winograd.cu", shape, card, launches), workspace=workspace)
-    return split_k.applied(job, shape, min(split_k.choices(shape, steps), key=cycles))
+    return split_k.applied(job, shape.outputs, min(split_k.choices(shape, steps), key=cycles))
 
 
 def why_unsupported(shape: ConvShape) -> str | None:

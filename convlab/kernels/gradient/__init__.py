@@ -8,6 +8,7 @@ from convlab.kernels.gradient import (
     cuda_depthwise_grad_input,
     cuda_depthwise_grad_weight,
     cuda_depthwise_grad_weight_fp16,
+    cuda_fp16_gradients,
     direct_grad_input,
     direct_grad_weight,
     numpy_grad_weight,
@@ -20,4 +21,5 @@ METHODS = (
     cuda_depthwise_grad_weight.METHOD,  # a reduction for each filter
     cuda_depthwise_grad_weight_fp16.METHOD,  # the same for float16, channels last
     *cuda_depthwise_grad_input.METHODS,  # the forward kernels, transposed
+    *cuda_fp16_gradients.METHODS,  # Hopper's implicit GEMM, in its other two directions
 )

@@ -13,10 +13,8 @@ using given::ROWS, given::COLUMNS;
 using given::TILE_ROWS, given::TILE_COLUMNS, given::THREADS;  // a block's tile, and its threads
 using given::FROM_BYTES, given::TO_BYTES;                     // 2 for a Half, 4 for float32
 
-template <int BYTES> struct Floating { using Type = float; };
-template <> struct Floating<2> { using Type = Half; };
-using From = Floating<FROM_BYTES>::Type;
-using To = Floating<TO_BYTES>::Type;
+using From = FloatOrHalf<FROM_BYTES == 4>;
+using To = FloatOrHalf<TO_BYTES == 4>;
 
 constexpr int DOWN = ceil_div(ROWS, TILE_ROWS), ACROSS = ceil_div(COLUMNS, TILE_COLUMNS);
 constexpr int TILE = TILE_ROWS * TILE_COLUMNS;

@@ -1,0 +1,121 @@
+"""How a product is cut into tiles on Hopper, and the rule that picks one way."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from convlab.cards import Card
+from convlab.kernels import split_k
+from convlab.kernels.tensor_core.hopper.directions import Direction, Product
+from convlab.shape import ceil_div
+
+_GROUPS = (2, 1), (1, 1), (1, 2), (3, 1)  # warpgroups, down and across
+_WIDEST = {1: 256, 2: 256, 3: 176}  # by their number: more threads leave each fewer registers
+_MOST_STAGES, _BARRIER_BYTES = 12, 256
+
+
+@dataclass(frozen=True)
+class Tiling:
+    product: Product
+    value_bytes: int
+    groups_down: int  # warpgroups, each with 64 rows
+    groups_across: int
+    width: int  # a warpgroup's columns
+    splits: int = 1
+    step_bytes: int = 128  # of depth
+    pieces: int = 1  # that a warpgroup's results leave in
+
+    @property
+    def groups(self) -> int:
+        return self.groups_down * self.groups_across
+
+    @property
+    def row_tiles(self) -> int:
+        return ceil_div(self.product.boxes, self.groups_down)
+
+    @property
+    def tiles(self) -> int:
+        column_tiles = ceil_div(self.product.result[2], self.groups_across * self.width)
+        return self.product.phases * self.row_tiles * column_tiles
+
+    @property
+    def steps(self) -> int:
+        """Those of one tile in each phase, together."""
+        summed_bytes = self.product.summed * self.value_bytes
+        return self.product.summed_taps * ceil_div(summed_bytes, self.step_bytes)
+
+    @property
+    def stage_bytes(self) -> int:
+        rows = 64 * self.groups_down + self.groups_across * self.width
+        return ceil_div(rows * self.step_bytes, 1024) * 1024
+
+    @property
+    def rows_of_a(self) -> int:
+        """Those that TMA loads. Forwards, it stops at the last filter."""
+        is_forward, rows = self.product.direction == Direction.FORWARD, 64 * self.groups_down
+        return min(rows, self.product.shape.K) if is_forward else rows
+
+    @property
+    def out_bytes(self) -> int:
+        return self.value_bytes if self.splits == 1 else 4
+
+    @property
+    def other_bytes(self) -> int:
+        """The shared memory beside the ring: the pieces, and the barriers."""
+        return self.groups * 64 * self.width // self.pieces * self.out_bytes + _BARRIER_BYTES
+
+    def stages(self, card: Card) -> int:
+        return min((card.shared_bytes - self.other_bytes) // self.stage_bytes, _MOST_STAGES)
+
+    def keeps_a(self, card: Card) -> bool:
+        """Whether a block meets the same few steps of filters again and again."""
+        is_plain = self.product.direction != Direction.OF_WEIGHT and self.product.phases == 1
+        comes_back = (
+            self.tiles > card.multiprocessors and card.multiprocessors % self.row_tiles == 0
+        )
+        return is_plain and comes_back and self.splits == 1 and self.steps <= self.stages(card)
+
+    def cycles(self, card: Card) -> float:
+        """The time of the busiest multiprocessor. The factors are a fit to timings on an H100."""
+        rows = self.groups_across * self.width + (0 if self.keeps_a(card) else self.rows_of_a)
+        multiplies, loads = self.groups * (2 * self.width + 90), 2.2 * rows
+        waiting = 30 + 3400 / (self.stages(card) - 1) ** 2  # a short ring runs dry
+        step = max(multiplies, loads) * self.step_bytes / 128 + waiting
+        steps = ceil_div(self.steps, self.splits) / self.product.phases
+        tile = steps * step + 1000 + self.groups * self.width * self.out_bytes
+        waves = ceil_div(self.tiles * self.splits, card.multiprocessors)
+        return waves * tile + split_k.cycles(math.prod(self.product.result), self.splits)
+
+
+def in_pieces(tiling: Tiling, card: Card) -> Tiling:
+    """Results leave in as few pieces as leave the ring four stages, or else as many as can be."""
+    ways = [replace(tiling, pieces=n) for n in (1, 2, 3, 4) if tiling.width % (16 * n) == 0]
+    return max(ways, key=lambda way: min(way.stages(card), 4))
+
+
+def _every_way(product: Product, card: Card, value_bytes: int) -> Iterator[Tiling]:
+    unit, step_bytes = 64, 128  # transposed columns come in whole boxes
+    if product.direction != Direction.OF_WEIGHT:
+        # A few channels get a short step, since TMA is slow to write zeros.
+        summed_bytes = product.summed * value_bytes
+        unit, step_bytes = 16, next((n for n in (32, 64) if summed_bytes <= n), 128)
+    for down, across in _GROUPS:
+        if down > product.boxes:
+            continue
+        for width in range(unit, _WIDEST[down * across] + 1, unit):
+            whole = Tiling(product, value_bytes, down, across, width, step_bytes=step_bytes)
+            yield in_pieces(whole, card)
+            room = min(card.multiprocessors // whole.tiles, whole.steps // product.phases)
+            if room > 1 and product.phases == 1:
+                for splits in {room, ceil_div(room, 2), ceil_div(room, 4)} - {1}:
+                    yield in_pieces(replace(whole, splits=splits), card)
+
+
+def options(product: Product, card: Card, value_bytes: int) -> Iterator[Tiling]:
+    return (way for way in _every_way(product, card, value_bytes) if way.stages(card) >= 3)
+
+
+@functools.lru_cache(maxsize=256)
+def best(product: Product, card: Card, value_bytes: int) -> Tiling:
+    return min(options(product, card, value_bytes), key=lambda way: way.cycles(card))
