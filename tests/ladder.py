@@ -42,7 +42,12 @@ class Way:
         lacks = self.method and self.on_gpu and self.method.card_lacks(runtime.gpu())
         return self.method is None or not (lacks or self.method.why_unsupported(shape))
 
+    @property
+    def tf32(self):
+        return self.method is not None and self.method.tf32
+
     def __call__(self, x, w, bias=None, **options):
+        options = {"tf32": self.tf32} | options
         return convlab.conv2d(x, w, bias, method=self.name, device=self.device, **options)
 
     def gives(self, expected, x, w, **options):
@@ -62,7 +67,7 @@ class Way:
 
     def assert_right(self, y, x, w, bias=None, **options):
         x, w, y = map(arrays.to_host, (x, w, y))
-        allowed = reference.tolerance(y.dtype, x, w, bias, **options)
+        allowed = reference.tolerance(y.dtype, x, w, bias, tf32=self.tf32, **options)
         if self.name == "numpy_winograd":  # its documented error follows a filter's largest tap
             sizes = np.broadcast_to(abs(w).max(axis=(2, 3), keepdims=True), w.shape)
             summed_in = np.promote_types(y.dtype, np.float32)

@@ -108,6 +108,8 @@ def test_every_float16_job_compiles_for_it_with_no_float16_left(method, capabili
     )
     shape = next(shape for shape in shapes if not method.why_unsupported(shape))
     card = replace(H100 if capability == 90 else A100, compute_capability=capability)
+    if lack := method.card_lacks(card):
+        pytest.skip(lack)
     text = bfloat.bfloat_job(method.job_for, shape, card).text
     ptx, log = nvrtc.to_ptx(text, "90a" if capability == 90 else str(capability), [])
     assert ptx, log
