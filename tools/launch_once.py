@@ -32,6 +32,8 @@ CASES = {
         ("cuda_depthwise_fp16", "N=3,C=6,H=13,K=6,R=7,stride=2,groups=6"),
         ("cuda_grouped_fp16", "N=3,C=64,H=19,K=64,R=3,stride=2,groups=16"),
         ("cuda_grouped_fp16", "N=37,C=512,H=5,K=512,R=3,groups=16"),
+        ("cuda_stem_fp16", "N=37,C=3,H=61,K=83,R=7,stride=2"),
+        ("cuda_stem_tf32", "N=2,C=5,H=19,K=24,R=3"),
         ("cuda_bits", "N=2,C=70,H=13,K=83,R=3"),
     ],
     "full-size": [
@@ -54,6 +56,8 @@ if __name__ == "__main__":
     for method, layer in CASES[sys.argv[1]]:
         shape = workloads.named(layer).shape
         options = timed_run.options_of(shape) | {"method": method}
+        if method.endswith("tf32"):
+            options["tf32"] = True
         x, w = (cupy.random.rand(*size, dtype="f") - 0.5 for size in (shape.x_shape, shape.w_shape))
         if method == "cuda_bits":
             del options["groups"]
@@ -67,5 +71,6 @@ if __name__ == "__main__":
             )
             if method in ("cuda_gemm", "cuda_fp16", "cuda_depthwise", "cuda_depthwise_fp16"):
                 convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
+            if method not in ("cuda_winograd", "cuda_grouped_fp16"):
                 convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)
         print(method, layer, y.get().shape)

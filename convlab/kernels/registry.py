@@ -12,8 +12,8 @@ AUTO = {
     "conv2d": {
         "cpu": "numba_winograd numba_simd numpy",
         "sim": "depthwise depthwise_plain direct",
-        "gpu": "cuda_fp16 cuda_tf32 cuda_grouped_fp16 cuda_depthwise_fp16 cuda_depthwise "
-        "cuda_winograd cuda_gemm depthwise implicit_gemm",
+        "gpu": "cuda_stem_fp16 cuda_stem_tf32 cuda_fp16 cuda_tf32 cuda_grouped_fp16 "
+        "cuda_depthwise_fp16 cuda_depthwise cuda_winograd cuda_gemm depthwise implicit_gemm",
     },
     "binary_conv2d": {"cpu": "numpy", "sim": "xnor", "gpu": "cuda_bits xnor"},
     # These are the input gradient's own kernels. If none fits, "auto" chooses as conv2d does.
@@ -26,7 +26,8 @@ AUTO = {
     "conv2d_grad_weight": {
         "cpu": "numpy",
         "sim": "direct",
-        "gpu": "cuda_depthwise_fp16 cuda_depthwise cuda_fp16 cuda_gemm direct",
+        "gpu": "cuda_stem_fp16 cuda_stem_tf32 cuda_depthwise_fp16 cuda_depthwise cuda_fp16 "
+        "cuda_gemm direct",
     },
 }
 BY_OPERATION = {name: {m.name: m for m in _ALL if m.operation == name} for name in AUTO}

@@ -18,6 +18,7 @@ from convlab.gpu.runtime import Array
 from convlab.kernels import depthwise, registry
 from convlab.kernels.epilogue import NONE
 from convlab.kernels.method import Method
+from convlab.kernels.tensor_core import cuda_stem
 from convlab.ops import choice, wrapper
 from convlab.ops.conv import launcher
 from convlab.ops.dispatch import Operands, Plan, dispatch
@@ -212,10 +213,11 @@ def _for_grad_weight(forward: Method) -> Method:
     def within_limits(shape: ConvShape) -> bool:
         return shape.N == 1 or wrapper.takes_whole(forward, _rearranged(shape)[2])
 
-    # A single image can look depthwise, but its filters would be as large as dy.
+    # A few images can look depthwise, or like a first layer, but with filters as large as dy.
     def is_preferred(shape: ConvShape, card: Any) -> bool:
         new = _rearranged(shape)[2]
-        return forward not in depthwise.METHODS and forward.is_preferred(new, card)
+        needs_small_filters = forward in (*depthwise.METHODS, *cuda_stem.METHODS)
+        return not needs_small_filters and forward.is_preferred(new, card)
 
     return replace(
         forward, operation=WEIGHT, run=run, job_for=None, layouts=LAYOUTS,

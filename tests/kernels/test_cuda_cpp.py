@@ -149,8 +149,8 @@ def test_auto_takes_one_bit_tensor_cores_where_they_exist(capability, expected, 
         (H100, "f4", "NCHW", 64, 64, "cuda_winograd"),
         (T4, "f4", "NCHW", 64, 64, "cuda_gemm"),  # the next rung
         (H100, "f4", "NCHW", 1, 64, "cuda_depthwise"),
-        (H100, "f2", "NHWC", 1, 64, "cuda_fp16"),  # a network's first layer, on a grey picture
-        (H100, "f2", "NCHW", 1, 64, "cuda_fp16"),
+        (H100, "f2", "NHWC", 1, 64, "cuda_stem_fp16"),  # a network's first layer, on a grey picture
+        (H100, "f2", "NCHW", 1, 64, "cuda_stem_fp16"),
         (H100, "f2", "NCHW", 1, 16, "cuda_depthwise"),
         (H100, "f2", "NHWC", 1, 1, "cuda_depthwise"),
     ],

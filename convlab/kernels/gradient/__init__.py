@@ -9,6 +9,7 @@ from convlab.kernels.gradient import (
     cuda_depthwise_grad_weight,
     cuda_depthwise_grad_weight_fp16,
     cuda_fp16_gradients,
+    cuda_stem_grad_weight,
     direct_grad_input,
     direct_grad_weight,
     numpy_grad_weight,
@@ -20,6 +21,7 @@ METHODS = (
     numpy_grad_weight.METHOD,  # one matrix product in NumPy
     cuda_depthwise_grad_weight.METHOD,  # a reduction for each filter
     cuda_depthwise_grad_weight_fp16.METHOD,  # the same for float16, channels last
+    *cuda_stem_grad_weight.METHODS,  # a first layer's, on tensor cores
     *cuda_depthwise_grad_input.METHODS,  # the forward kernels, transposed
     *cuda_fp16_gradients.METHODS,  # Hopper's implicit GEMM, in its other two directions
 )

@@ -1,9 +1,9 @@
-// The end of a depthwise filter's gradient. SPLITS blocks, along the grid's y, have each summed a share of
+// The end of the filters' gradient. SPLITS blocks, along the grid's y, have each summed a share of
 // the outputs. The shares are added in a fixed order, where atomics would round differently in each run.
 
 using given::SPLITS;
 
-constexpr int WEIGHTS = K * R * S;
+constexpr int WEIGHTS = K * (C / GROUPS) * R * S;
 
 // `out` is the shares, in float32, or dw itself if there is only one.
 template <typename T>

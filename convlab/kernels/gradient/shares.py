@@ -1,4 +1,4 @@
-"""The launches of a depthwise filter's gradient: the shares of its sums, then shares.cuh."""
+"""The launches of the filters' gradient: the shares of its sums, then shares.cuh."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def job(
     file: str, shape: ConvShape, card: Card, grid: tuple[int, int], threads: int, /, **more: int
 ) -> Job:
     """A job whose kernel `reduce` has a share for each block along the grid's y."""
-    weights, out = shape.K * shape.R * shape.S, "dw" if grid[1] == 1 else "shares"
+    weights, out = shape.K * shape.depth, "dw" if grid[1] == 1 else "shares"
     launches, workspace = [Launch("reduce", grid, threads, ("x", "dy", out))], {}
     if out == "shares":
         launches.append(

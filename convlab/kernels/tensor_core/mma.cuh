@@ -17,6 +17,12 @@ INLINE void mma(float (&sums)[4], const unsigned* a, const unsigned* b) {
     }
 }
 
+// Four matrices of 8 rows of 16 bytes, from shared memory into fragments. Each lane names one row.
+INLINE void ldmatrix(unsigned* to, const void* row) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(row)));
+}
+
 // TF32 is float32 with 10 bits after the point. The tensor cores would cut the rest off, where this rounds.
 INLINE unsigned to_tf32(float value) {
     unsigned rounded;
