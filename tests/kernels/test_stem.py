@@ -118,7 +118,7 @@ def test_what_it_takes_fits_the_smallest_card(operation, name, card):
     method = registry.BY_OPERATION[operation][name]
     alexnet = replace(RESNET, K=96, R=11, S=11, stride=(4, 4))
     assert not method.why_unsupported(alexnet)
-    assert "no room" in method.why_unsupported(replace(RESNET, C=512))
+    assert "no room" in method.why_unsupported(replace(RESNET, R=31, S=63))
     layers = alexnet, replace(RESNET, K=1024), *(random_layer(s, 64, 99, 15) for s in range(200))
     for shape in layers:
         if not method.why_unsupported(shape):

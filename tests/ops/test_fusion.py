@@ -106,8 +106,9 @@ def test_bad_arguments_are_named(options, message):
 @pytest.mark.parametrize("name", [n for n, method in registry.METHODS.items() if method.job_for])
 def test_a_cuda_method_makes_no_further_pass(name, layout, rng, monkeypatch):
     way, groups = Way(name), 128 if "depthwise" in name else 16 if "grouped" in name else 1
-    x = arrays.in_layout(rng.standard_normal((2, 128, 23, 24)), layout).astype(way.dtype, order="C")
-    w = rng.standard_normal((128, 128 // groups, 3, 3)).astype(way.dtype)
+    C = 3 if "stem" in name else 128
+    x = arrays.in_layout(rng.standard_normal((2, C, 23, 24)), layout).astype(way.dtype, order="C")
+    w = rng.standard_normal((128, C // groups, 3, 3)).astype(way.dtype)
     options = {"padding": 1, "groups": groups, "layout": layout}
     if not way.takes(x.shape, w.shape, **options):
         pytest.skip("this card lacks what the method needs")

@@ -67,9 +67,13 @@ def method(
     """One of the kernel's two methods. `job_for` and `has_room` take `tf32` last."""
 
     def why_unsupported(shape: ConvShape) -> str | None:
-        if shape.dilation[1] > 1 and shape.S > 1:
-            return "takes no dilation along a row"
-        return None if has_room(shape, tf32) else "has no room for this many channels and taps"
+        if shape.C // shape.groups >= 8 or shape.span[1] > shape.S:
+            return "needs under 8 channels a group, and no dilation along a row"
+        return (
+            None
+            if has_room(shape, tf32)
+            else "has no room for filters this large or this far apart"
+        )
 
     return replace(
         cuda_fp16.IN_TF32 if tf32 else cuda_fp16.METHOD,  # for the type, the layout and the cards
@@ -80,6 +84,5 @@ def method(
 
 
 def _is_preferred(shape: ConvShape, card: Card) -> bool:
-    """Wherever the dense kernel would have to pad a few channels."""
-    needs_padding = shape.C < 8 and cuda_fp16.as_patches(shape).C % 8 > 0
-    return needs_padding and cuda_fp16.is_preferred(shape, card)
+    """Wherever the dense kernel would have to pad the channels."""
+    return cuda_fp16.as_patches(shape).C % 8 > 0 and cuda_fp16.is_preferred(shape, card)
