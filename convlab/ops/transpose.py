@@ -1,58 +1,24 @@
 """Transposed convolution, with no inserted zeros.
 
-Input i reaches output `i * stride + r * dilation - padding` through tap r. So the outputs that
-leave one remainder by the stride all use the same few taps: they are an ordinary stride-1
-convolution with a sub-filter. One such convolution for each remainder, interleaved, is the whole.
-
 It is also the input's gradient of a convolution, so a job written for that does it in one launch.
+Otherwise it is made of ordinary convolutions: see `phases.py`.
 """
 
-import itertools
-import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from convlab.gpu import arrays
 from convlab.gpu.runtime import Array
 from convlab.kernels.epilogue import Epilogue
 from convlab.kernels.method import Method
-from convlab.ops import choice, wrapper
+from convlab.ops import choice, phases, wrapper
 from convlab.ops.conv import check_bias, launcher
 from convlab.ops.dispatch import Operands, Plan, dispatch
 from convlab.shape import ConvShape, PaddingLike, Pair, PairLike, pair, whole_number
 
 INPUT = "conv2d_grad_input"
-
-
-class Phase(NamedTuple):
-    """Along one axis: the outputs that share their taps, and the convolution that gives them."""
-
-    outputs: slice
-    taps: slice  # backwards, since a later tap is met by an earlier input
-    inputs: slice
-    padding: Pair
-    dilation: int
-
-
-def phases(
-    size: int, taps: int, stride: int, before: int, dilation: int, out_size: int
-) -> list[Phase]:
-    """The phases of one axis, whose padding in front is `before`. Outputs in none get no tap."""
-    common = math.gcd(stride, dilation)
-    tap_step, input_step = stride // common, dilation // common
-    found = []
-    for last_tap in range(max(taps - tap_step, 0), taps):
-        shift, remainder = divmod(last_tap * dilation - before, stride)
-        outputs = len(range(remainder, out_size, stride))
-        if outputs:
-            first, length = -shift, outputs + last_tap // tap_step * input_step
-            low, high = (min(max(i, 0), size) for i in (first, first + length))
-            front = min(max(-first, 0), length)
-            padding = front, length - front - (high - low)
-            every, backwards = slice(remainder, None, stride), slice(last_tap, None, -tap_step)
-            found.append(Phase(every, backwards, slice(low, high), padding, input_step))
-    return sorted(found, key=lambda phase: phase.outputs.start)
 
 
 def _forward_shape(
@@ -151,12 +117,17 @@ def transposed(
     """Return `fill(y, x, w, bias)`, which runs `forward` backwards on images `x` of that size."""
     if size == (forward.P, forward.Q):
         for method in choice.own_kernels(INPUT, name, place, forward, dtype, tf32).values():
-            # Widening float16 for such a job would lose to a forward method on the tensor cores.
-            has_type = name != "auto" or dtype.name in method.dtypes
+            # A float32 job would lose to a forward method that may use the tensor cores.
+            wastes_tf32 = tf32 and dtype == np.float32 and forward.groups == 1 and not method.tf32
+            has_type = name != "auto" or (dtype.name in method.dtypes and not wastes_tf32)
             if method.job_for and has_type and wrapper.takes_whole(method, forward):
                 launch = launcher(method, place, forward, dtype, operands)
                 return launch or _through_copies(method, forward, dtype)
-    return _by_phases(forward, size, place, name, dtype, tf32)
+    if place == "gpu" and name == "auto" and phases.are_best_merged(forward, dtype, tf32):
+        merged = phases.merged(forward, size)
+        given = operands | {"w": np.empty(merged.w_shape, dtype)}  # the plan needs only its shape
+        return phases.at_once(forward, transposed(merged, size, place, name, dtype, given, tf32))
+    return phases.one_by_one(forward, size, place, name, dtype, tf32)
 
 
 def _through_copies(method: Method, forward: ConvShape, dtype: Any) -> Callable[..., None]:
@@ -164,42 +135,5 @@ def _through_copies(method: Method, forward: ConvShape, dtype: Any) -> Callable[
         x, y = (arrays.channels_first(array, forward.layout) for array in (x, y))
         bias = None if bias is None else arrays.packed(bias, dtype)
         wrapper.run_whole(method, x, w, y, forward, Epilogue(bias))
-
-    return fill
-
-
-def _by_phases(
-    forward: ConvShape, size: Pair, place: choice.Place, name: str, dtype: Any, tf32: bool
-) -> Callable[..., None]:
-    choice.check_name("conv2d", name)
-    C, K, R, S = forward.K, forward.C, forward.R, forward.S  # our channels are its filters
-    groups, layout = forward.groups, forward.layout
-    row_phases, column_phases = map(
-        phases, size, (R, S), forward.stride, forward.top_left, forward.dilation,
-        (forward.H, forward.W),
-    )  # fmt: skip
-    steps = []
-    for rows, columns in itertools.product(row_phases, column_phases):
-        shape = replace(
-            forward, C=C, H=len(range(size[0])[rows.inputs]),
-            W=len(range(size[1])[columns.inputs]), K=K, R=len(range(R)[rows.taps]),
-            S=len(range(S)[columns.taps]), stride=(1, 1), padding=(rows.padding, columns.padding),
-            dilation=(rows.dilation, columns.dilation),
-        )  # fmt: skip
-        method = choice.choose("conv2d", name, place, shape, dtype, tf32=tf32)
-        steps.append((rows, columns, shape, method))
-    has_gaps = sum(shape.P * shape.Q for _, _, shape, _ in steps) < forward.H * forward.W
-
-    def fill(y: Array, x: Array, w: Array, bias: Array = None) -> None:
-        x, y = (arrays.channels_first(a, layout) for a in (x.astype(dtype, copy=False), y))
-        w = w.astype(dtype, copy=False).reshape(groups, C // groups, K // groups, R, S)
-        w = w.swapaxes(1, 2).reshape(K, C // groups, R, S)
-        bias = None if bias is None else arrays.packed(bias, dtype)
-        if has_gaps:  # these outputs get no tap
-            y[...] = 0 if bias is None else bias[:, None, None]
-        for rows, columns, shape, method in steps:
-            inputs, taps = x[:, :, rows.inputs, columns.inputs], w[:, :, rows.taps, columns.taps]
-            outputs = y[:, :, rows.outputs, columns.outputs]
-            wrapper.run(method, inputs, taps, outputs, shape, Epilogue(bias))
 
     return fill

@@ -4,10 +4,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import convlab
-from convlab import conv_transpose2d
-from convlab.gpu import runtime
+from convlab import ConvShape, conv_transpose2d
+from convlab.gpu import arrays, runtime
 from convlab.kernels import registry
-from convlab.ops.transpose import phases
+from convlab.kernels.layout import interleave
+from convlab.ops import choice, phases
 
 
 def stamped(x, w, stride=(1, 1), padding=((0, 0), (0, 0)), extra=(0, 0), dilation=(1, 1), groups=1):
@@ -67,8 +68,59 @@ def test_on_every_method(method, rng):
     np.testing.assert_array_equal(y, stamped(x, w, (2, 1), groups=groups))
 
 
+STRIDED = [  # stride, padding, output_padding, dilation
+    ((2, 2), ((3, 3), (1, 0)), (1, 0), (1, 1)),
+    ((3, 1), ((0, 2), (4, 1)), (2, 1), (2, 2)),
+]
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+@pytest.mark.parametrize(("layout", "dtype"), [("NCHW", "f4"), ("NHWC", "f2")])
+@pytest.mark.parametrize(("stride", "padding", "extra", "dilation"), STRIDED)
+def test_a_gpus_ways_to_weave_the_phases(
+    stride, padding, extra, dilation, layout, dtype, is_merged, rng, monkeypatch, cpp_compiler
+):
+    monkeypatch.setattr(interleave, "_FEWEST", 1)
+    x, w, bias = (whole(rng, *s).astype(dtype) for s in ((2, 4, 5, 6), (4, 3, 7, 4), (3,)))
+    expected = stamped(x, w, stride, padding, extra, dilation) + bias[:, None, None]
+    x, expected = (np.ascontiguousarray(arrays.in_layout(a, layout)) for a in (x, expected))
+    forward = ConvShape.of(
+        expected.shape, w.shape, stride=stride, padding=padding, dilation=dilation, layout=layout
+    )
+    monkeypatch.setattr(choice, "choose", lambda *_, **__: registry.METHODS["numpy"])
+    shape = phases.merged(forward, (5, 6)) if is_merged else forward
+    fill = phases.one_by_one(shape, (5, 6), "gpu", "auto", x.dtype, False)
+    y = np.full(expected.shape, np.nan, dtype)
+    with runtime.simulated():
+        (phases.at_once(forward, fill) if is_merged else fill)(y, x, w, bias)
+    np.testing.assert_array_equal(y, expected)
+
+
+@pytest.mark.parametrize(
+    ("channels", "taps", "stride", "expected"),
+    [(3, 7, 2, True), (3, 16, 16, True), (64, 2, 2, True), (64, 3, 2, False), (3, 3, 1, False)],
+)
+def test_phases_merge_where_that_wastes_nothing(channels, taps, stride, expected):
+    sizes = (8, channels, 64, 64), (32, channels, taps, taps)
+    forward = ConvShape.of(*sizes, stride=stride, padding=taps // 2 * (taps % 2))
+    assert phases.are_best_merged(forward, np.dtype("f4"), tf32=False) == expected
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("channels", [3, 80])
+@pytest.mark.parametrize(("layout", "dtype"), [("NCHW", "f4"), ("NHWC", "f4"), ("NHWC", "f2")])
+@pytest.mark.parametrize(("stride", "padding", "extra", "dilation"), STRIDED)
+def test_large_images_on_a_gpu(stride, padding, extra, dilation, layout, dtype, channels, rng):
+    x, w, bias = whole(rng, 3, 4, 31, 26), whole(rng, 4, channels, 5, 3), whole(rng, channels)
+    options = {"stride": stride, "padding": padding, "output_padding": extra, "dilation": dilation}
+    expected = conv_transpose2d(x, w, bias, method="numpy", **options)
+    operands = (a.astype(dtype) for a in (arrays.in_layout(x, layout), w, bias))
+    y = conv_transpose2d(*operands, layout=layout, **options)
+    np.testing.assert_array_equal(arrays.channels_first(y, layout), expected)
+
+
 def test_each_tap_is_in_one_phase_so_no_zero_is_multiplied():
-    found = phases(size=4, taps=5, stride=3, before=0, dilation=1, out_size=14)
+    found = phases.phases(size=4, taps=5, stride=3, before=0, dilation=1, out_size=14)
     assert [list(range(5)[phase.taps]) for phase in found] == [[3, 0], [4, 1], [2]]
 
 
