@@ -19,6 +19,7 @@ CASES = {
     "awkward": [
         ("cuda_gemm", "N=3,C=37,H=13,K=83,R=3,W=11"),
         ("cuda_gemm", "N=1,C=150,H=9,K=10,R=5,stride=4,groups=2"),
+        ("cuda_gemm", "N=3,C=5,H=45,K=70,R=7,stride=2"),
         ("cuda_winograd", "N=2,C=37,H=13,K=83,R=3,W=10"),
         ("cuda_winograd", "N=2,C=7,H=9,K=5,R=3,dilation=2"),
         ("cuda_fp16", "N=2,C=72,H=13,K=83,R=3"),
@@ -69,7 +70,7 @@ if __name__ == "__main__":
             convlab.conv2d(
                 x.astype(dtype), w.astype(dtype), residual=y, activation="relu", **options
             )
-            if method in ("cuda_gemm", "cuda_fp16", "cuda_depthwise", "cuda_depthwise_fp16"):
+            if method != "cuda_grouped_fp16":
                 convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
             if method not in ("cuda_winograd", "cuda_grouped_fp16"):
                 convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)

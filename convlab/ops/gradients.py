@@ -17,6 +17,7 @@ from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
 from convlab.kernels import depthwise, registry
 from convlab.kernels.epilogue import NONE
+from convlab.kernels.gemm import cuda_winograd
 from convlab.kernels.method import Method
 from convlab.kernels.tensor_core import cuda_stem
 from convlab.ops import choice, wrapper
@@ -216,8 +217,8 @@ def _for_grad_weight(forward: Method) -> Method:
     # A few images can look depthwise, or like a first layer, but with filters as large as dy.
     def is_preferred(shape: ConvShape, card: Any) -> bool:
         new = _rearranged(shape)[2]
-        needs_small_filters = forward in (*depthwise.METHODS, *cuda_stem.METHODS)
-        return not needs_small_filters and forward.is_preferred(new, card)
+        for_small_filters = *depthwise.METHODS, *cuda_stem.METHODS, cuda_winograd.METHOD
+        return forward not in for_small_filters and forward.is_preferred(new, card)
 
     return replace(
         forward, operation=WEIGHT, run=run, job_for=None, layouts=LAYOUTS,

@@ -12,10 +12,12 @@
 #include "../epilogue.cuh"
 #include "../shape.cuh"
 #include "../split_k.cuh"
+#include "tile_product.cuh"
 using given::TILE_FILTERS, given::TILE_PIXELS;  // a block's outputs
 using given::OWN_FILTERS, given::OWN_PIXELS;    // a thread's outputs
 using given::STEP, given::STAGES;               // the depth of one buffer, and the number of buffers
 using given::RESIDENT;                          // blocks on one multiprocessor; it caps the registers
+using given::TRANSPOSED;                        // for the input's gradient: w is (C, K/GROUPS, R, S), and flipped
 
 constexpr int GROUP_C = C / GROUPS, GROUP_K = K / GROUPS;
 constexpr int DEPTH = GROUP_C * R * S, PIXELS = N * P * Q;
@@ -43,7 +45,9 @@ KERNEL(256, 1) arrange_filters(const float* __restrict__ w, float* __restrict__ 
     UNROLL for (int i = 0; i < TILE_FILTERS * 32; i += 256) {
         const int row = (i + threadIdx.x) / 32, column = threadIdx.x % 32;
         const int k = first_filter + row, depth = first_depth + column;
-        turned[row][column] = k < GROUP_K && depth < DEPTH ? w[(group * GROUP_K + k) * DEPTH + depth] : 0;
+        const int at = TRANSPOSED ? ((group * GROUP_C + depth / (R * S)) * GROUP_K + k + 1) * R * S - 1 - depth % (R * S)
+                                  : (group * GROUP_K + k) * DEPTH + depth;
+        turned[row][column] = k < GROUP_K && depth < DEPTH ? w[at] : 0;
     }
     __syncthreads();
     UNROLL for (int i = 0; i < TILE_FILTERS * 32; i += 256) {
@@ -109,38 +113,14 @@ KERNEL(THREADS, RESIDENT) convolve(const float* __restrict__ x, const float* __r
         tiles += COUNT;
     };
 
-    // Each four lanes form a 2 x 2 square, so every vector read from shared memory serves two
-    // neighbours, which halves its cost.
-    const int across = threadIdx.x % 2 + threadIdx.x / 4 % (ACROSS / 2) * 2;
-    const int down = threadIdx.x / 2 % 2 + threadIdx.x / (2 * ACROSS) * 2;
+    const Owner<DOWN, ACROSS> owner(threadIdx.x);
     alignas(16) float sums[OWN_FILTERS][OWN_PIXELS] = {};
-
     wait_for_last_kernel();
-    UNROLL for (int ahead = 0; ahead < STAGES - 1; ahead++) {
-        if (first_step + ahead < end_step) fetch(first_step + ahead, ahead);
-        commit_group();
-    }
-#pragma unroll 1
-    for (int step = first_step, stage = 0; step < end_step; step++) {
-        // One barrier says two things: this step's tiles have landed, and the last one's are free.
-        wait_group<STAGES - 2>();
-        __syncthreads();
-        if (step + STAGES - 1 < end_step) fetch(step + STAGES - 1, stage == 0 ? STAGES - 1 : stage - 1);
-        commit_group();
+    pipeline<STAGES>(first_step, end_step, fetch, [&](int stage) {
+        UNROLL for (int i = 0; i < STEP; i++) owner.multiply(sums, w_tile[stage][i], x_tile[stage][i]);
+    });
 
-        UNROLL for (int i = 0; i < STEP; i++) {
-            alignas(16) float pixels[OWN_PIXELS], filters[OWN_FILTERS];
-            UNROLL for (int j = 0; j < OWN_PIXELS; j += 4)
-                copy_vector<4>(pixels + j, &x_tile[stage][i][j * ACROSS + 4 * across]);
-            UNROLL for (int k = 0; k < OWN_FILTERS; k += 4)
-                copy_vector<4>(filters + k, &w_tile[stage][i][k * DOWN + 4 * down]);
-            UNROLL for (int k = 0; k < OWN_FILTERS; k++)
-                UNROLL for (int j = 0; j < OWN_PIXELS; j++) sums[k][j] += filters[k] * pixels[j];
-        }
-        stage = stage == STAGES - 1 ? 0 : stage + 1;
-    }
-
-    const int first_filter = filter_tile * TILE_FILTERS + 4 * down;
+    const int first_filter = filter_tile * TILE_FILTERS + owner.row(0);
     auto below = [](int k) { return k / 4 * DOWN * 4 + k % 4; };  // a thread's filters come in runs of 4 too
     if (SPLITS == 1 && bias) {
         UNROLL for (int k = 0; k < OWN_FILTERS; k++) {
@@ -156,14 +136,14 @@ KERNEL(THREADS, RESIDENT) convolve(const float* __restrict__ x, const float* __r
     };
     if constexpr (SPLITS == 1) {
         UNROLL for (int j = 0; j < OWN_PIXELS; j += RUN) {
-            const unsigned pixel = first_pixel + j * ACROSS + across * RUN;
+            const unsigned pixel = first_pixel + j * ACROSS + owner.across * RUN;
             UNROLL for (int k = 0; k < OWN_FILTERS; k++)
                 finish<RUN>(&sums[k][j], residual + place(pixel) + 1LL * below(k) * P * Q, exists(pixel, k));
         }
     }
     y += blockIdx.y * (N * K * P * Q);
     UNROLL for (int j = 0; j < OWN_PIXELS; j += RUN) {
-        const unsigned pixel = first_pixel + j * ACROSS + across * RUN;
+        const unsigned pixel = first_pixel + j * ACROSS + owner.across * RUN;
         float* to = y + place(pixel);
         UNROLL for (int k = 0; k < OWN_FILTERS; k++)
             if (exists(pixel, k)) copy_vector<RUN>(to + 1LL * below(k) * P * Q, &sums[k][j]);

@@ -49,16 +49,23 @@ def _blocks(shape: ConvShape, tiling: Tiling) -> int:
     return pixel_tiles * ceil_div(shape.K // shape.groups, tiling.tile_filters) * shape.groups
 
 
-def _cycles(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> float:
-    """The time of the busiest warp scheduler. The factors are a fit to timings on Hopper."""
-    blocks = ceil_div(_blocks(shape, tiling) * splits, card.multiprocessors)
-    share = blocks * tiling.threads / 128
+def cycles(card: Card, tiling: Tiling, blocks: int, depth: float, fetches: float) -> float:
+    """The time of the busiest warp scheduler. The factors are a fit to timings on Hopper.
+
+    Each block walks `depth` entries, and for each one a thread makes `fetches` copies of one value.
+    """
+    share = ceil_div(blocks, card.multiprocessors) * tiling.threads / 128
     warps = (share + math.ceil(share)) / 2 + 0.83  # a few warps cannot hide all waits
     multiplies = tiling.own_pixels * tiling.own_filters
     shared_reads = tiling.own_pixels + tiling.own_filters
+    return warps * (depth + 27) * (0.59 * multiplies + 1.38 * shared_reads + 2.87 * fetches)
+
+
+def _cycles(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> float:
+    blocks = _blocks(shape, tiling) * splits
     fetches = tiling.tile_pixels / tiling.threads * min(shape.stride[1], 16)
-    per_entry = 0.59 * multiplies + 1.38 * shared_reads + 2.87 * fetches
-    return warps * (shape.depth / splits + 27) * per_entry + split_k.cycles(shape.outputs, splits)
+    multiplying = cycles(card, tiling, blocks, shape.depth / splits, fetches)
+    return multiplying + split_k.cycles(shape.outputs, splits)
 
 
 def job_with(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> Job:
@@ -69,7 +76,8 @@ def job_with(shape: ConvShape, card: Card, tiling: Tiling, splits: int) -> Job:
         Launch("arrange_filters", (filter_tiles * ceil_div(rows, 32),), 256, ("w", "tiles")),
         Launch("convolve", (_blocks(shape, tiling),), tiling.threads, ("x", "tiles", *cpp.ENDING)),
     ]
-    job = cpp.job("gemm/cuda_gemm.cu", shape, card, launches, step=step, **asdict(tiling))
+    constants = asdict(tiling) | {"step": step, "transposed": False}
+    job = cpp.job("gemm/cuda_gemm.cu", shape, card, launches, **constants)
     workspace = {"tiles": 4 * filter_tiles * rows * tiling.tile_filters}
     return split_k.applied(replace(job, workspace=workspace), shape.outputs, splits)
 

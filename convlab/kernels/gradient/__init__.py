@@ -5,11 +5,14 @@ data: see `ops/gradients.py`.
 """
 
 from convlab.kernels.gradient import (
+    cuda_dense_grad_input,
     cuda_depthwise_grad_input,
     cuda_depthwise_grad_weight,
     cuda_depthwise_grad_weight_fp16,
     cuda_fp16_gradients,
+    cuda_gemm_grad_weight,
     cuda_stem_grad_weight,
+    cuda_winograd_grad_weight,
     direct_grad_input,
     direct_grad_weight,
     numpy_grad_weight,
@@ -24,4 +27,7 @@ METHODS = (
     *cuda_stem_grad_weight.METHODS,  # a first layer's, on tensor cores
     *cuda_depthwise_grad_input.METHODS,  # the forward kernels, transposed
     *cuda_fp16_gradients.METHODS,  # Hopper's implicit GEMM, in its other two directions
+    cuda_gemm_grad_weight.METHOD,  # an implicit GEMM whose depth is the pixels
+    cuda_winograd_grad_weight.METHOD,  # the same in 16 multiplies for 36
+    *cuda_dense_grad_input.METHODS,  # the forward kernels, with the filters turned round
 )
