@@ -62,6 +62,7 @@ def test_implicit_gemms_large_tile(taps, rng, monkeypatch):
 @pytest.mark.parametrize("threads", [1, 3, 16, 64])
 def test_numba_simd_shares_its_work_among_any_number_of_threads(threads, rng, monkeypatch):
     monkeypatch.setattr(numba_simd.numba, "get_num_threads", lambda: threads)
+    monkeypatch.setattr(numba_simd, "GATHERS", True)  # whatever this processor's vectors
     for _ in range(40):
         x_shape, w_shape, options = draw_problem(rng, largest=40)
         check(Way("numba_simd"), rng, x_shape, w_shape, **options)

@@ -17,32 +17,35 @@ import numpy as np
 
 from convlab.gpu.runtime import Array
 from convlab.kernels.cpu.shares import Shares, launch
-from convlab.kernels.cpu.vectors import ROWS, VECTOR_BYTES, WIDTH, lanes_of, move, skip, sum_tile
+from convlab.kernels.cpu.vectors import ROWS, VECTOR_BYTES, WIDTH, copy_by, lanes_of, skip, sum_tile
 from convlab.kernels.method import Method
 from convlab.shape import ConvShape, ceil_div
 
 FEWER_ROWS = 4  # for the last filters: 64 are ten sixes and a four
 LONE_WIDTH = 8  # for a lone filter; with fewer, each addition would wait for the last
 WIDEST = 128  # values in a row of any tile
-GATHER_FROM = 97  # filters; so many read a tile's pixels that it pays to put those side by side
-GATHERED_TERMS = 4096  # more would push the filters out of the second-level cache
+# With AVX2, a tile's row is one cache line if it is aligned, and else two. So where many filters
+# read the same pixels, it pays to gather those side by side first. With AVX-512 it does not.
+GATHERS = VECTOR_BYTES == 32
+GATHER_FILTERS = 96
+GATHER_TERMS = 2**14  # more would push the filters out of the second-level cache
 BAND_VALUES = 2**16  # staged at a time: about a core's second-level cache
 BAND_OUTPUTS = 192  # but a band has this many, or its halo and its last tile weigh too much
 WORKSPACE = 2**22  # values that one thread stages at most: 16 MB of float32
-DEEPEST = 2**17  # terms in a sum; each costs a thread a few values of its workspace
+DEEPEST = 2**17  # terms in a sum; each costs a thread up to two cache lines of its workspace
 
 
-@numba.njit(no_cpython_wrapper=True, forceinline=True)
+@numba.njit(forceinline=True)
 def _copy(target, source, count, step):
     """LLVM's own vector loop would leave most of a short row to its one-by-one tail."""
-    if step == 1 and count >= 8:
-        for i in range(0, count - 8, 8):
-            move(8, skip(target, i), skip(source, i), 1)
-        move(8, skip(target, count - 8), skip(source, count - 8), 1)
+    if step == 1 and count >= 16:
+        copy_by(16, 1, target, source, count)
+    elif step == 2 and count >= 16:
+        copy_by(16, 2, target, source, count)
+    elif step == 1 and count >= 8:
+        copy_by(8, 1, target, source, count)
     elif step == 2 and count >= 8:
-        for i in range(0, count - 8, 8):
-            move(8, skip(target, i), skip(source, 2 * i), 2)
-        move(8, skip(target, count - 8), skip(source, 2 * (count - 8)), 2)
+        copy_by(8, 2, target, source, count)
     else:
         for i in range(count):
             target[i] = source[i * step]
@@ -50,13 +53,13 @@ def _copy(target, source, count, step):
 
 def _kernel(x, w, y, staged, share, table):
     """A line is an output row, counted through the images. Each group counts as an image."""
-    line, last_line, first_k, filters, band, run, plane, gather = numba.carray(share, 8)
+    line, last_line, first_k, filters, band, staged_rows, plane, gather = numba.carray(share, 8)
     groups, C, H, W, K, R, S, P, Q = numba.carray(skip(share, 8), 9)
     stride_h, stride_w, left, dilation_w = numba.carray(skip(share, 17), 4)
     depth, lanes, lone = C * R * S, lanes_of(x), filters < FEWER_ROWS  # lone: depthwise, above all
     offsets, places, rows = table, skip(table, depth), skip(table, 2 * depth)
     wide = lanes * (LONE_WIDTH if lone else WIDTH)
-    spare = skip(staged, C * S * plane + WIDEST)
+    spare = skip(staged, C * S * plane + WIDEST)  # for a tile that would overhang its band
     gathered = skip(spare, ROWS * WIDEST)
     for i in range(C * S * plane + WIDEST):
         staged[i] = 0
@@ -69,7 +72,7 @@ def _kernel(x, w, y, staged, share, table):
             shift = s * dilation_w - left
             low, high = max(-(shift // stride_w), 0), min(-((shift - W) // stride_w), Q)
             for c in range(C):
-                for i in range(run):
+                for i in range(staged_rows):
                     row, to = p * stride_h + rows[i], skip(staged, (c * S + s) * plane + i * Q)
                     if 0 <= row < H:
                         at = ((image * C + c) * H + row) * W + low * stride_w + shift
@@ -84,13 +87,12 @@ def _kernel(x, w, y, staged, share, table):
             count, pixels = min(step, height * Q - start), (skip(staged, start), offsets)
             if gather:
                 for term in range(depth):
-                    to, at = skip(gathered, places[term]), skip(staged, start + offsets[term])
-                    for i in range(0, WIDTH * lanes, 8):
-                        move(8, skip(to, i), skip(at, i), 1)
+                    to = skip(gathered, places[term])
+                    copy_by(8, 1, to, skip(staged, start + offsets[term]), WIDTH * lanes)
                 pixels = gathered, places
             k = 0
             while k < filters:
-                left_over = filters - k
+                left_over = filters - k  # 8 are better done as 4 + 4 than as 6 + 4
                 size = 1 if lone else FEWER_ROWS if left_over < ROWS or left_over == 8 else ROWS
                 k = min(k, filters - size)  # the last tile may do a few filters again
                 taps = skip(w, (image % groups * K + first_k + k) * depth), depth
@@ -144,13 +146,13 @@ def _plan(shape: ConvShape, threads: int, lanes: int) -> Shares:
     c, r, s = np.indices((C, shape.R, S)).reshape(3, -1)
     plane = 16 * (ceil_div(len(rows) * Q, 16) | 1)  # an odd number of cache lines, to use all sets
     offsets = (c * S + s) * plane + first[r] * Q
-    gather = filters >= GATHER_FROM and shape.depth <= GATHERED_TERMS
-    sizes = band, len(rows), plane, gather, shape.groups, C, shape.H, shape.W, K, shape.R, S, P, Q
-    sizes += *shape.stride, shape.top_left[1], shape.dilation[1]
+    gather = GATHERS and filters > GATHER_FILTERS and shape.depth <= GATHER_TERMS
     places = WIDTH * lanes * np.arange(shape.depth)
+    sizes = band, len(rows), plane, gather, shape.groups, C, shape.H, shape.W, K, shape.R, S, P, Q
+    steps = *shape.stride, shape.top_left[1], shape.dilation[1]
     table = np.concatenate([offsets, places, rows], dtype=np.int64)
     workspace = C * S * plane + (1 + ROWS) * WIDEST + gather * shape.depth * WIDTH * lanes
-    return Shares(np.array([share + sizes for share in shares], np.int64), table, workspace)
+    return Shares(np.array([share + sizes + steps for share in shares], np.int64), table, workspace)
 
 
 def run(x: Array, w: Array, y: Array, shape: ConvShape) -> None:

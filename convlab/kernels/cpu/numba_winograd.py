@@ -44,7 +44,7 @@ _mix_taps = on_vectors(functools.partial(both_axes, mix_taps), 3)
 _mix_products = on_vectors(functools.partial(both_axes, mix_products), 4)
 
 
-@numba.njit(no_cpython_wrapper=True)
+@numba.njit
 def _transpose(target, to_step, source, step, rows, columns):
     lanes = lanes_of(source)
     if rows < lanes or columns < lanes:
@@ -145,18 +145,20 @@ def _plan(shape: ConvShape, threads: int) -> Shares:
     lines, blocks = len(reads) // line, ceil_div(K, BLOCK)
     rounds = ceil_div(blocks * ceil_div(lines, max(BAND_TILES // line, 1)), threads)
     bands = min(rounds * threads // blocks, lines)  # as many as keep every thread busy
-    rows, workspace = [], 0
+    runs, workspace = [], 0
     for band in range(bands):
         first, last = (lines * b // bands * line for b in (band, band + 1))
-        spans = []
+        spans: list[int] = []
         for places in reads[first:last], writes[first:last]:
             high = places.max() + 1
             low = places.min(where=places >= 0, initial=high)
             places[...] = np.maximum(places - low + 1, 0) * BLOCK
             spans += low, high
-        rows += [(C, K, H * W, P * Q, k, first, last - first, *spans) for k in range(0, K, BLOCK)]
+        runs.append((first, last - first, *spans))
         staged = max(spans[1] - spans[0], spans[3] - spans[2], 9 * 16) + 1
         workspace = max(workspace, 16 * TAPS + (32 * (last - first + 2) + staged) * BLOCK)
+    # A thread takes neighbouring shares, so in this order its long and short bands even out.
+    rows = [(C, K, H * W, P * Q, k, *run) for k in range(0, K, BLOCK) for run in runs]
     table = np.hstack([reads, writes], dtype=np.int64).ravel()
     return Shares(np.array(rows, np.int64), table, int(workspace))
 

@@ -95,19 +95,24 @@ def sum_tile(typing, rows, width, tile, scalars, vectors, depth, resume):
 
 
 @intrinsic(prefer_literal=True)
-def move(typing, count, target, source, step):
-    """`target[:count] = source[::step]`, for a `count` and a `step` that are constants."""
+def copy_by(typing, lanes, step, target, source, count):
+    """`target[:count] = source[::step]`, `lanes` at a time, for a step of 1 or 2."""
 
     def generate(context, build, signature, values):
-        span = (count.literal_value - 1) * step.literal_value + 1
-        half = min(span, count.literal_value * ((step.literal_value + 1) // 2))
-        first = _load(build, values[2], half)
-        last = _load(build, build.gep(values[2], [_INDEX(span - half)]), half)  # they may overlap
-        picks = [i if i < half else i + 2 * half - span for i in range(0, span, step.literal_value)]
-        _store(build, values[1], _shuffle(build, first, last, picks))
+        size, stride = lanes.literal_value, step.literal_value
+        last = build.sub(values[4], _INDEX(size))
+        with cgutils.for_range_slice(build, _INDEX(0), values[4], _INDEX(size)) as (i, _):
+            i = build.select(build.icmp_signed("<", i, last), i, last)  # the last piece overlaps
+            first = build.gep(values[3], [build.mul(i, _INDEX(stride))])
+            vector = _load(build, first, size)
+            if stride == 2:  # the second load starts one early, so as not to pass the source's end
+                rest = _load(build, build.gep(first, [_INDEX(size - 1)]), size)
+                picks = [*range(0, size, 2), *range(size + 1, 2 * size, 2)]
+                vector = _shuffle(build, vector, rest, picks)
+            _store(build, build.gep(values[2], [i]), vector)
 
-    if all(isinstance(size, numba.types.IntegerLiteral) for size in (count, step)):
-        return numba.void(count, target, source, step), generate
+    if all(isinstance(size, numba.types.IntegerLiteral) for size in (lanes, step)):
+        return numba.void(lanes, step, target, source, numba.int64), generate
 
 
 @intrinsic
