@@ -117,9 +117,8 @@ def transposed(
     """Return `fill(y, x, w, bias)`, which runs `forward` backwards on images `x` of that size."""
     if size == (forward.P, forward.Q):
         for method in choice.own_kernels(INPUT, name, place, forward, dtype, tf32).values():
-            # A float32 job would lose to a forward method that may use the tensor cores.
-            wastes_tf32 = tf32 and dtype == np.float32 and forward.groups == 1 and not method.tf32
-            has_type = name != "auto" or (dtype.name in method.dtypes and not wastes_tf32)
+            # Widening float16 for such a job would lose to a forward method on the tensor cores.
+            has_type = name != "auto" or dtype.name in method.dtypes
             if method.job_for and has_type and wrapper.takes_whole(method, forward):
                 launch = launcher(method, place, forward, dtype, operands)
                 return launch or _through_copies(method, forward, dtype)
