@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
+Element = Literal["UINT16", "TFLOAT32"]  # the second is a float32, rounded as it is loaded
+
 
 @dataclass(frozen=True)
 class TensorMap:
@@ -18,7 +20,7 @@ class TensorMap:
     """
 
     buffer: str
-    element: Literal["UINT16", "FLOAT32", "TFLOAT32"]  # the last is rounded as it is loaded
+    element: Element
     sizes: tuple[int, ...]
     box: tuple[int, ...]
     # Where the first window's corner lies, from the first pixel, and the last's from the last.

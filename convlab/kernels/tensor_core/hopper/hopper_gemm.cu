@@ -17,7 +17,6 @@ using given::GROUPS_DOWN, given::GROUPS_ACROSS, given::WIDTH;
 using given::STEP, given::STAGES;  // the depth of one buffer, and the buffers in the ring
 using given::PIECE;                // the columns that are written out together
 using given::KEEPS_A;              // 1 if a block's tiles all have the same few steps of filters, which then stay in the ring
-using given::FLAT;
 
 constexpr int WARPGROUPS = GROUPS_DOWN * GROUPS_ACROSS, TILE_COLUMNS = GROUPS_ACROSS * WIDTH;
 constexpr int STEP_BYTES = STEP * sizeof(Value);
@@ -104,7 +103,7 @@ KERNEL(128 * WARPGROUPS + 32, 1) convolve(const __grid_constant__ TensorMap imag
 #pragma unroll 1
     for (unsigned i = blockIdx.x; i < TILES; i += gridDim.x) {
         const Tile tile(i);
-        Writer writer{shared.pieces, tile, group};
+        Writer writer{shared.pieces[group], tile, group};
         writer.prefetch(biases, residual);
         Sums sums = {};
         multiply(sums, shared, turn, share_of(tile, 1) - share_of(tile), 64 * down, WIDTH * across);

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from convlab.cards import Card
 from convlab.gpu.job import Job, Launch
-from convlab.gpu.tensor_maps import TensorMap
+from convlab.gpu.tensor_maps import Element, TensorMap
 from convlab.kernels import cpp, split_k
 from convlab.kernels.tensor_core import padding
 from convlab.kernels.tensor_core.hopper import tiling
@@ -29,15 +29,12 @@ def _wgmma_macros(width: int, direction: Direction) -> str:
 def _maps(way: tiling.Tiling) -> dict[str, TensorMap]:
     product, step, run = way.product, way.step_bytes // way.value_bytes, 16 // way.value_bytes
     images_box, matrix_box = {
-        Direction.FORWARD: (
-            (step, way.width),
-            (step, 1, way.rows_of_a),
-        ),
+        Direction.FORWARD: ((step, way.width), (step, 1, way.rows_of_a)),
         Direction.OF_INPUT: ((step, way.width), (64, 1, step)),
         Direction.OF_WEIGHT: ((64, step), (64, 1, step)),
     }[product.direction]
     # wgmma would cut a float32 short, and so shrink every result a little. TMA rounds it.
-    element = "TFLOAT32" if way.value_bytes == 4 else "UINT16"
+    element: Element = "TFLOAT32" if way.value_bytes == 4 else "UINT16"
     images = TensorMap(
         "x", element, padding.padded(product.images, run), images_box,
         (product.first_corner[::-1], product.last_corner[::-1]), product.stride[::-1],
@@ -58,7 +55,7 @@ def job_with(way: tiling.Tiling, card: Card) -> Job:
         "tensor_core/hopper/hopper_gemm.cu", product.shape, card, [launch],
         direction=product.direction, groups_down=way.groups_down, groups_across=way.groups_across,
         width=way.width, step=way.step_bytes // way.value_bytes, stages=stages,
-        piece=way.width // way.pieces, keeps_a=way.keeps_a(card), flat=1,
+        piece=way.width // way.pieces, keeps_a=way.keeps_a(card),
     )  # fmt: skip
     job = replace(
         job, source=_wgmma_macros(way.width, product.direction) + job.source, maps=_maps(way)

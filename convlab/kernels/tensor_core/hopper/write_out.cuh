@@ -9,11 +9,7 @@ using Out = FloatOrHalf<TF32 || !FINISHES>;
 
 constexpr int LINE = 128 / sizeof(Out);  // the rows in one swizzled line of shared memory
 constexpr int RUN = INNER % (LINE / 8) ? run_length(INNER) : LINE / 8;  // the rows that one store moves
-
-// Where a pixel's results do not end with a line, the warpgroups that hold them store them together, as
-// one stretch of memory. Otherwise each warpgroup stores its own 64 rows.
-constexpr bool TOGETHER = FLAT && ROW_TILES == 1 && OUT_TAPS == 1 && INNER % 64;
-constexpr int STORING_GROUPS = TOGETHER ? GROUPS_DOWN : 1, RUNS_IN_COLUMN = (TOGETHER ? INNER : 64) / RUN;
+constexpr int RUNS_IN_COLUMN = 64 / RUN;
 
 struct Piece {
     Out lines[64 / LINE][PIECE][LINE];
@@ -21,24 +17,24 @@ struct Piece {
 };
 
 struct Writer {
-    Piece* pieces;
+    Piece& piece;
     const Tile& tile;
     unsigned group;
     Value bias[2] = {};  // of this lane's two rows
 
-    INLINE void sync() const { sync_some<128 * STORING_GROUPS>(1 + group / STORING_GROUPS); }
+    INLINE void sync() const { sync_some<128>(1 + group); }
 
     // Calls `move(cell, index)` for each of this thread's runs, in the piece that starts at column `first`.
     template <typename Move>
     INLINE void for_each_run(int first, Move move) const {
-        const unsigned leader = group - group % STORING_GROUPS, box = tile.first_box + leader % GROUPS_DOWN;
+        const unsigned box = tile.first_box + group % GROUPS_DOWN;
         const int first_column = tile.first_column + group / GROUPS_DOWN * WIDTH + first, first_row = box % BOXES_IN_TAP * 64;
-        UNROLL for (int turn = 0; turn < PIECE * RUNS_IN_COLUMN; turn += 128 * STORING_GROUPS) {
-            const unsigned run = turn + threadIdx.x % (128 * STORING_GROUPS);
+        UNROLL for (int turn = 0; turn < PIECE * RUNS_IN_COLUMN; turn += 128) {
+            const unsigned run = turn + threadIdx.x % 128;
             const unsigned column = run / RUNS_IN_COLUMN, row = run % RUNS_IN_COLUMN * RUN;
             const int place = tile.place(first_column + column);
             if (column < PIECE && place >= 0 && box < BOXES && first_row + row < INNER)
-                move(pieces[leader + row / 64].at(column, row % 64), place + box / BOXES_IN_TAP * INNER + first_row + row);
+                move(piece.at(column, row), place + box / BOXES_IN_TAP * INNER + first_row + row);
         }
     }
 
@@ -72,11 +68,11 @@ struct Writer {
         };
         if constexpr (sizeof(Out) == 4) {
             UNROLL for (int i = 0; i < 8; i++) {
-                Out* cell = pieces[group].at(column + i / 4 * 8 + lane % 4 * 2 + i % 2, row + i / 2 % 2 * 8 + lane / 4);
+                Out* cell = piece.at(column + i / 4 * 8 + lane % 4 * 2 + i % 2, row + i / 2 % 2 * 8 + lane / 4);
                 *cell = finished(i, *cell);
             }
         } else {
-            Out* cell = pieces[group].at(column + lane / 16 * 8 + lane % 8, row + lane / 8 % 2 * 8);
+            Out* cell = piece.at(column + lane / 16 * 8 + lane % 8, row + lane / 8 % 2 * 8);
             union { unsigned pairs[4]; Out values[8]; } own = {};
             if (ADDS_RESIDUAL) load_transposed(own.pairs, cell);
             UNROLL for (int i = 0; i < 8; i++) own.values[i] = finished(i, own.values[i]);
