@@ -2,28 +2,32 @@
 // tile's sum, and write float32 parts. See split_k.py.
 
 using given::SPLITS;  // the blocks that share one tile, along the grid's y
-using given::TEAM;    // the lanes that add up one output together: a filter's gradient has hundreds of parts
+using given::TEAM;    // the threads that add up one output together: a filter's gradient has hundreds of parts
 
 // The parts are added in a fixed order, where atomics would round differently from run to run.
 // The epilogue needs the whole sum, so it is done here. PLANE neighbouring outputs share one of the BIASES.
 template <int PLANE, int OUTPUTS = N * K * P * Q, int BIASES = K, typename T>
 INLINE void add_parts(const float* parts, const T* bias, const T* residual, T* y) {
-    constexpr int RUN = run_length(OUTPUTS), TEAMS = 32 / TEAM;  // in a warp
-    const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, member = thread % 32 / TEAMS;
-    const unsigned first = (thread / 32 * TEAMS + thread % TEAMS) * RUN;
-    const unsigned lanes = TEAM == 1 ? 0 : __ballot_sync(~0u, first < OUTPUTS);
-    if (first >= OUTPUTS) return;
-    wait_for_last_kernel();
+    constexpr int RUN = run_length(OUTPUTS), TEAMS = 256 / TEAM;  // in a block
+    using Run = Vector<float, RUN>;
+    const unsigned member = TEAM == 1 ? 0 : threadIdx.x / TEAMS, first = (blockIdx.x * TEAMS + threadIdx.x % TEAMS) * RUN;
     alignas(16) float total[RUN] = {};
+    auto add = [&](Run run) { UNROLL for (int i = 0; i < RUN; i++) total[i] += run.at[i]; };
+    wait_for_last_kernel();
 #pragma unroll 16
     for (int part = 0; part < SPLITS; part += TEAM) {
-        Vector<float, RUN> values = {};
-        if (part + member < SPLITS) copy_vector<RUN>(values.at, parts + (part + member) * OUTPUTS + first);
-        UNROLL for (int i = 0; i < RUN; i++) total[i] += values.at[i];
+        Run run = {};
+        if (first < OUTPUTS && part + member < SPLITS) copy_vector<RUN>(run.at, parts + (part + member) * OUTPUTS + first);
+        add(run);
     }
-    UNROLL for (int apart = TEAMS; apart < 32; apart *= 2)
-        UNROLL for (int i = 0; i < RUN; i++) total[i] += __shfl_xor_sync(lanes, total[i], apart);
-    if (member > 0) return;
+    if constexpr (TEAM > 1) {
+        __shared__ Run of_threads[256];
+        copy_vector<RUN>(of_threads[threadIdx.x].at, total);
+        __syncthreads();
+        if (member > 0) return;
+        UNROLL for (int other = TEAMS; other < 256; other += TEAMS) add(of_threads[threadIdx.x + other]);
+    }
+    if (first >= OUTPUTS) return;
     UNROLL for (int i = 0; i < RUN; i++)
         if (bias) total[i] += float(bias[(first + i) / PLANE % BIASES]);
     finish<RUN>(total, residual + first);

@@ -25,7 +25,7 @@ def cycles(outputs: int, splits: int) -> float:
 
 def applied(job: Job, outputs: int, splits: int) -> Job:
     """The job with its last launch split along the grid's y, and the parts added afterwards."""
-    team = next((lanes for lanes in (1, 2, 4, 8) if splits <= 16 * lanes), 16)
+    team = next((threads for threads in (1, 2, 4, 8, 16) if splits <= 8 * threads), 32)
     job = replace(job, constants=job.constants | {"SPLITS": splits, "TEAM": team})
     if splits == 1:
         return job

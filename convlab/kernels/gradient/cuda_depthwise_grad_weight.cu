@@ -8,6 +8,7 @@
 #include "../common.cuh"
 #include "../shape.cuh"
 #include "../depthwise/strip.cuh"
+using T = float;
 #include "shares.cuh"
 using given::THREADS;
 using given::OWN_R, given::OWN_S;  // a block's tile of taps; only a large filter has several
@@ -62,8 +63,6 @@ KERNEL(THREADS, RESIDENT) reduce(const float* __restrict__ x, const float* __res
     if (threadIdx.x < TAPS && r < R && s < S) {
         float total = 0;
         UNROLL for (int warp = 0; warp < THREADS / 32; warp++) total += of_warps[warp][threadIdx.x];
-        write_share<float>(out, (k * R + r) * S + s, total);
+        write_share(out, (k * R + r) * S + s, total);
     }
 }
-
-KERNEL(32 * ADDING_WARPS, 1) add_shares(const float* shares, float* dw) { add_up(shares, dw); }

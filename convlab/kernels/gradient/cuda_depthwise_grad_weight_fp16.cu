@@ -9,6 +9,7 @@
 #include "../common.cuh"
 #include "../shape.cuh"
 #include "../depthwise/strip.cuh"
+using T = Half;
 #include "shares.cuh"
 using given::LANES, given::SLOTS;
 using given::RESIDENT;  // the blocks on one multiprocessor
@@ -63,9 +64,7 @@ KERNEL(LANES * SLOTS, RESIDENT) reduce(const Half* __restrict__ x, const Half* _
             if (first_channel + channel >= C || first_tap + i >= TAPS) continue;
             float total = 0;
             UNROLL for (int other = 0; other < SLOTS; other++) total += of_slots[other][channel][i];
-            write_share<Half>(out, (first_channel + channel) * TAPS + first_tap + i, total);
+            write_share(out, (first_channel + channel) * TAPS + first_tap + i, total);
         }
     }
 }
-
-KERNEL(32 * ADDING_WARPS, 1) add_shares(const float* shares, Half* dw) { add_up(shares, dw); }

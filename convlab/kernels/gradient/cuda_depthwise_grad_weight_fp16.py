@@ -29,8 +29,8 @@ def job_for(shape: ConvShape, card: Card) -> Job:
     strips = shape.N * ceil_div(shape.P, rows) * ceil_div(shape.Q, columns)
     if strips <= _THREADS // 2:  # one block takes them all, which saves the second launch
         lanes = min(_THREADS // strips, 32, pairs)
-    else:  # a block reads whole cache lines: those of 32 pairs, or else whole pixels
-        lanes = pairs if pairs % 32 and pairs <= _THREADS // 2 else 32
+    else:  # a block reads whole cache lines: those of 32 pairs, or of a short pixel
+        lanes = pairs if pairs % 32 and pairs < 96 else 32
     resident = 3 if taps <= 9 else 2 if taps <= 25 else 1  # larger filters need more registers
     return job_with(shape, card, rows, columns, lanes, _THREADS, resident)
 

@@ -10,6 +10,7 @@
 #include "../common.cuh"
 #include "../gemm/tile_product.cuh"
 #include "../shape.cuh"
+using T = float;
 #include "shares.cuh"
 using given::TILE_FILTERS, given::TILE_TAPS;  // a block's weights
 using given::OWN_FILTERS, given::OWN_TAPS;    // a thread's weights
@@ -91,5 +92,3 @@ KERNEL(THREADS, RESIDENT) reduce(const float* __restrict__ x, const float* __res
         }
     }
 }
-
-KERNEL(32 * ADDING_WARPS, 1) add_shares(const float* shares, float* dw) { add_up(shares, dw); }

@@ -82,10 +82,8 @@ KERNEL(32 * WARPS, 1) reduce(const T* __restrict__ x, const T* __restrict__ dy, 
             if (filter < FILTERS && first_k + filter < K && first_r + r < R && i < S * PIXEL && i % PIXEL < C) {
                 float total = 0;
                 UNROLL for (int other = 0; other < WARPS; other++) total += of_warps[other][filter][i % 8];
-                write_share<T>(out, (((first_k + filter) * R + first_r + r) * S + i / PIXEL) * C + i % PIXEL, total);
+                write_share(out, (((first_k + filter) * R + first_r + r) * S + i / PIXEL) * C + i % PIXEL, total);
             }
             __syncthreads();
         }
 }
-
-KERNEL(32 * ADDING_WARPS, 1) add_shares(const float* shares, T* dw) { add_up(shares, dw); }

@@ -12,6 +12,7 @@
 #include "../gemm/tile_product.cuh"
 #include "../shape.cuh"
 #include "../gemm/winograd.cuh"
+using T = float;
 #include "shares.cuh"
 
 constexpr int STEPS = ceil_div(PATCHES, STEP), STEPS_PER_SPLIT = ceil_div(STEPS, SPLITS);
@@ -126,5 +127,3 @@ KERNEL(THREADS, 1) reduce(const float* __restrict__ x, const float* __restrict__
         }
     }
 }
-
-KERNEL(32 * ADDING_WARPS, 1) add_shares(const float* shares, float* dw) { add_up(shares, dw); }

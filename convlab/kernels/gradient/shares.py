@@ -1,11 +1,11 @@
 """The launches of the filters' gradient: the shares of its sums, then shares.cuh."""
 
 import math
-from dataclasses import replace
 
 from convlab.cards import Card
 from convlab.gpu.job import Job, Launch
 from convlab.kernels import cpp, split_k
+from convlab.kernels.epilogue import UNFUSED
 from convlab.shape import ConvShape, ceil_div
 
 
@@ -30,17 +30,11 @@ def job(
     file: str, shape: ConvShape, card: Card, grid: tuple[int, int], threads: int,
     shared_bytes: int = 0, /, **more: int,
 ) -> Job:  # fmt: skip
-    """A job whose kernel `reduce` has a share for each block along the grid's y."""
-    weights, splits = math.prod(shape.w_shape), grid[1]
-    out = "dw" if splits == 1 else "shares"
-    launches, workspace = [Launch("reduce", grid, threads, ("x", "dy", out), shared_bytes)], {}
-    run, warps = 1, 16
-    if weights >= 128 * card.multiprocessors:  # enough to fill the card with fewer threads for each
-        run, warps = math.gcd(weights, 4), min(ceil_div(splits, 8), 16)
-    if out == "shares":
-        blocks = ceil_div(weights, 32 * run)
-        launches.append(Launch("add_shares", (blocks,), 32 * warps, (out, "dw")))
-        workspace[out] = 4 * splits * weights
-    more |= {"splits": splits, "adding_run": run, "adding_warps": warps}
-    job = cpp.job(file, shape, card, launches, **more)
-    return replace(job, arguments=("x", "dy", "dw", *job.arguments[3:]), workspace=workspace)
+    """A job whose kernel `reduce` has a share for each block along the grid's y.
+
+    dy and dw take the places of w and y.
+    """
+    blocks, splits = grid
+    launch = Launch("reduce", (blocks,), threads, ("x", "w", "y"), shared_bytes)
+    whole = cpp.job(file, shape, card, [launch], **UNFUSED, **more)
+    return split_k.applied(whole, math.prod(shape.w_shape), splits)
