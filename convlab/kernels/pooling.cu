@@ -7,9 +7,7 @@
 using given::PLANES, given::H, given::W, given::C;
 using given::BYTES, given::RUN;  // 2 for a Half or 4 for float32, and a vector's length
 
-template <int SIZE> struct Number { using Type = float; };
-template <> struct Number<2> { using Type = Half; };
-using T = Number<BYTES>::Type;
+using T = FloatOrHalf<BYTES == 4>;
 constexpr int P = ceil_div(H, 2), Q = ceil_div(W, 2);
 
 KERNEL(256, 1) max_pool(const T* __restrict__ x, T* __restrict__ y) {

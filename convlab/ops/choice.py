@@ -106,6 +106,8 @@ def choose(
 
 
 def _is_preferred(method: Method, shape: ConvShape, card: Card | None) -> bool:
+    if not shape.flops:  # nothing is launched, and a method's rule may divide by any size
+        return True
     if method.tf32 and shape.layout not in method.layouts and not pays_for_copies(shape, card):
         return False
     return method.is_preferred(shape, card)

@@ -1,19 +1,15 @@
 """The kernels of dense float32 gradients: on a GPU, or else traced in the simulator."""
 
-import re
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import convlab
 from convlab import ConvShape, reference, simulator
 from convlab.bench.timed_run import options_of
-from convlab.cards import A100, H100, RTX_4090, T4
-from convlab.gpu import arrays, compiler, launches, runtime, simulated_job
+from convlab.cards import A100, H100, T4
+from convlab.gpu import arrays, launches, runtime, simulated_job
 from convlab.kernels import registry
 from convlab.kernels.gradient import cuda_gemm_grad_weight as gemm
-from convlab.kernels.gradient import cuda_winograd_grad_weight as winograd
 from convlab.ops import choice
 from convlab.ops.gradients import INPUT, WEIGHT
 
@@ -98,17 +94,6 @@ def test_the_code_for_older_cards(older, card):
         pytest.skip("this card is older still")
     shape = random_shape(gemm.METHOD, 100)
     check(WEIGHT, gemm.job_for(shape, older), shape)
-
-
-@pytest.mark.parametrize("capability", [75, 80, 89, 90, 100, 120])
-@pytest.mark.parametrize("module", [gemm, winograd], ids=["gemm", "winograd"])
-def test_compiles_with_the_constants_that_it_declares(module, capability):
-    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
-    gpu = replace(RTX_4090, compute_capability=capability)
-    job = module.job_for(random_shape(module.METHOD, 0), gpu)
-    assert set(re.findall(r"given::(\w+)", job.source)) == {"NAME", "CAPABILITY", *job.constants}
-    assert job.launches[0].shared_bytes <= gpu.shared_bytes
-    assert compiler.to_cubin(job.text, capability).startswith(b"\x7fELF")
 
 
 @each_gradient

@@ -123,7 +123,8 @@ def hopper():
 def test_random_tilings_between_guards(operation, dtype, seed, hopper, rng):
     dtype = "bfloat16" if dtype == "float16" and seed % 4 == 3 else dtype
     shape, job = random_job(operation, dtype, seed, hopper)
-    dtype, options, oracle = floats.named(dtype), options_of(shape), getattr(reference, operation)
+    dtype, oracle = floats.named(dtype), getattr(reference, operation)
+    options = options_of(shape) | {"layout": "NHWC"}
     sizes = shape.x_shape, shape.w_shape, shape.y_shape, shape.K
     x, w, dy, bias = (rng.standard_normal(size, np.float32).astype(dtype) for size in sizes)
     channels_last, ending = w.transpose(0, 2, 3, 1), (None, None)

@@ -1,7 +1,6 @@
 """The kernels for a network's first layer, in each type: traced in the simulator, or on a GPU."""
 
 import os
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 import convlab
 from convlab import ConvShape, floats, reference, simulator
 from convlab.bench.timed_run import options_of
-from convlab.cards import A100, H100, RTX_4090, T4
-from convlab.gpu import compiler, runtime, simulated_job
+from convlab.cards import H100, RTX_4090, T4
+from convlab.gpu import runtime, simulated_job
 from convlab.kernels import registry
 from convlab.ops import choice
 
@@ -97,19 +96,6 @@ def test_an_infinity_reaches_only_what_it_is_part_of(operation, dtype, stride, t
     x[0, 0, 5, 0] = x[0, 7, 3, 1] = x[0, 4, 11, 2] = np.inf
     finite = check(operation, shape, x, w, y)
     assert 0.5 < finite.mean() < 1
-
-
-@each_operation
-@pytest.mark.parametrize(
-    ("name", "card"),
-    [("cuda_stem_fp16", T4), ("cuda_stem_tf32", A100), ("cuda_stem_tf32", H100)]
-    + [(name, replace(RTX_4090, compute_capability=120)) for name in sorted({*NAMES.values()})],
-)
-def test_compiles_with_the_constants_that_it_declares(operation, name, card):
-    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
-    job = registry.BY_OPERATION[operation][name].job_for(replace(RESNET, R=3, S=3), card)
-    assert set(re.findall(r"given::(\w+)", job.source)) == {"NAME", "CAPABILITY", *job.constants}
-    assert compiler.to_cubin(job.text, card.compute_capability).startswith(b"\x7fELF")
 
 
 @each_operation

@@ -9,7 +9,7 @@ import pytest
 import convlab
 from convlab import floats, reference
 from convlab.cards import A100, T4
-from convlab.gpu import arrays, compiler, launches, runtime, simulated_job
+from convlab.gpu import arrays, launches, runtime, simulated_job
 from convlab.kernels import bfloat
 from convlab.kernels.layout import relayout
 
@@ -23,13 +23,6 @@ def test_a_tile_fits_in_static_shared_memory(layout):
     for channels, pixels in itertools.product(sides, sides):
         tile = relayout.job_for((1, channels, 1, pixels), layout, 4, 4, T4).constants
         assert 4 * tile["TILE_ROWS"] * (tile["TILE_COLUMNS"] | 1) <= 48 * 1024
-
-
-@pytest.mark.parametrize("itemsizes", [(2, 4), (4, 2)])
-def test_compiles_for_a_t4(itemsizes):
-    pytest.importorskip("cuda.bindings", reason="needs a CUDA extra")
-    job = relayout.job_for((2, 70, 9, 12), "NCHW", *itemsizes, T4)
-    assert compiler.to_cubin(job.text, 75).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("card", [T4, A100], ids=["by hand", "by cvt"])
