@@ -129,7 +129,9 @@ def test_auto_goes_past_a_halo_too_large_for_shared_memory(device, rng):
 def test_loops_refuses_a_long_job_at_once():
     x, w = np.zeros((8, 64, 56, 56), np.float32), np.zeros((64, 64, 3, 3), np.float32)
     start = time.process_time()
-    with pytest.raises(convlab.Unsupported, match=r"'loops' would take too long.*'numba_winograd' can"):
+    with pytest.raises(
+        convlab.Unsupported, match=r"'loops' would take too long.*'numba_winograd' can"
+    ):
         convlab.conv2d(x, w, method="loops")
     assert time.process_time() - start < 1
 
