@@ -7,10 +7,12 @@ The sanitizer's other tools are racecheck, initcheck and synccheck. API errors a
 NVIDIA's Python bindings probe the driver for functions that it may lack.
 """
 
+import contextlib
 import sys
 
 import convlab
 from convlab.bench import timed_run, workloads
+from convlab.errors import Unsupported
 from convlab.gpu import runtime
 
 CASES = {
@@ -78,6 +80,8 @@ if __name__ == "__main__":
                 x.astype(dtype), w.astype(dtype), residual=y, activation="relu", **options
             )
             if method != "cuda_grouped_fp16" and sys.argv[1] == "awkward":
-                convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
-                convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)
+                with contextlib.suppress(Unsupported):  # not every method takes its layer backwards
+                    convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
+                with contextlib.suppress(Unsupported):
+                    convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)
         print(method, layer, y.get().shape, flush=True)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from convlab.errors import Unsupported
 from convlab.gpu import arrays, runtime
 from convlab.gpu.runtime import Array
 from convlab.kernels import depthwise, registry
@@ -88,7 +89,11 @@ def plan_grad_input(
     method = next(iter(own.values()), None)
     if method is None or method.job_for:  # the jobs also serve conv_transpose2d
         given = {"x": operands["dy"], "w": operands["w"]}
-        run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype, given, tf32)
+        try:
+            run_backwards = transposed(shape, (shape.P, shape.Q), place, name, dtype, given, tf32)
+        except Unsupported as error:
+            error.add_note("The input's gradient is a convolution that takes dy for its x.")
+            raise
         return Plan(place, shape.x_shape, dtype, lambda dx, dy, w: run_backwards(dx, dy, w))
 
     def fill(dx: Array, dy: Array, w: Array) -> None:

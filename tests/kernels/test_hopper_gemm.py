@@ -142,7 +142,7 @@ def test_random_tilings_between_guards(operation, dtype, seed, hopper, rng):
     if operation == "conv2d_grad_weight":
         expected, allowed = (array.transpose(0, 2, 3, 1) for array in (expected, allowed))
     got = run_guarded(job, *operands, np.empty(expected.shape, dtype), *ending)
-    reference.assert_within(got, expected, allowed)
+    reference.assert_within(got.get(), expected, allowed)
 
 
 @pytest.mark.gpu

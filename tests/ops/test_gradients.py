@@ -116,6 +116,12 @@ def test_a_method_that_cannot_names_one_that_can(name, rng):
     assert_right(getattr(convlab, name)(*args, method=other), name, args, {})
 
 
+def test_a_refusal_says_that_it_counts_the_channels_of_dy():
+    dy, w = np.zeros((1, 4, 3, 3), "f4"), np.zeros((4, 1, 3, 3), "f4")
+    with pytest.raises(convlab.Unsupported, match=r"(?s)4 channels of x.*takes dy for its x"):
+        convlab.conv2d_grad_input(dy, w, (1, 2, 5, 5), groups=2, method="cuda_depthwise")
+
+
 @each_gradient
 @pytest.mark.parametrize("limit", [1, 7, 40])
 def test_pieces_add_up(name, limit, rng):
