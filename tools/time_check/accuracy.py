@@ -52,10 +52,10 @@ class Score(NamedTuple):
 
 
 def rows(family: str, jobs: Iterable[str] = ()) -> Iterator[Row]:
-    """Those of a family, or of some of its jobs. The simulator cannot run wgmma."""
+    """Those of a family, or of some of its jobs."""
     recorded = json.loads(RECORDING.read_text()).get(family, {})
     for name, launch in families.launches(family).items():
-        if name in recorded and "wgmma" not in name and (not jobs or launch.job in jobs):
+        if name in recorded and (not jobs or launch.job in jobs):
             grid, real = Grid(launch.grid, launch.block), recorded[name]
             analysis = Analysis(launch.kernel, grid, launch.shared_bytes, launch.arguments())
             for card in (each for each in CARDS if each in real):

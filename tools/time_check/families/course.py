@@ -43,7 +43,8 @@ def _rungs(methods: tuple[str, ...], layers: tuple[str, ...]) -> Launches:
             if method.run:
                 yield from _launched(layer, functools.partial(method.run, *arrays, shape))
             else:
-                yield from _of_job(layer, method.name, method.job_for(shape, cards.H100), shape)
+                job = method.job_for(shape, cards.H100)
+                yield from _of_job(layer, method.name, job, shape, method.dtypes[0])
 
 
 def _of_job(layer: str, method: str, job: Job, shape: Any, dtype: Any = np.float32) -> Launches:
@@ -92,12 +93,12 @@ def winograd_rungs() -> Launches:
 
 @family
 def tensor_core_rungs() -> Launches:
+    """The kernel that Ampere gets, since the simulator cannot run Hopper's own."""
+    ampere = replace(cards.H100, compute_capability=80)
     for layer in ("resnet-56", "resnet-14", "pointwise"):
         shape = replace(workloads.named(layer).shape, layout="NHWC")
-        ampere = replace(cards.H100, compute_capability=80)
-        for version, card in (("wgmma", cards.H100), ("mma", ampere)):
-            job = registry.METHODS["cuda_fp16"].job_for(shape, card)
-            yield from _of_job(layer, f"cuda_fp16 {version}", job, shape, np.float16)
+        job = registry.METHODS["cuda_fp16"].job_for(shape, ampere)
+        yield from _of_job(layer, "cuda_fp16 mma", job, shape, np.float16)
 
 
 @family
