@@ -46,9 +46,10 @@ def random_job(operation, dtype, seed, card):
     """Any tiling that the rule could choose. In turn: split, any, and many tiles a block."""
     rng = np.random.default_rng([seed, len(operation)])
     shape = random_shape(rng)
-    card = replace(card, multiprocessors=card.multiprocessors if seed % 3 < 2 else 2)
+    card = replace(card, multiprocessors=card.multiprocessors if seed % 3 < 2 else 3)
     ways = list(tiling.options(DIRECTIONS[operation](shape), card, floats.named(dtype).itemsize))
     wanted = [way for way in ways if seed % 3 or way.splits > 1] or ways
+    wanted = [way for way in wanted if way.keeps_a == (seed % 12 in (2, 5, 11))] or wanted
     job = hopper_gemm.job_with(wanted[rng.integers(len(wanted))], card)
     if dtype == "bfloat16":
         job = bfloat.bfloat_job(lambda: job)
@@ -64,8 +65,7 @@ def test_it_compiles_to_wgmmas_that_overlap(operation, dtype, seed):
     assert set(re.findall(r"given::(\w+)", job.source)) == {"NAME", "CAPABILITY", *job.constants}
     shared_bytes = max(launch.shared_bytes for launch in job.launches)
     assert shared_bytes <= H100.shared_bytes
-    last_barrier = "(sizeof(Shared::ring) + sizeof(Shared::pieces) + 2 * sizeof(Shared::full))"
-    text = f"{job.text}\nstatic_assert({last_barrier} <= {shared_bytes});"
+    text = f"{job.text}\nstatic_assert(sizeof(Shared) <= {shared_bytes});"
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"hopper.cu", 0, [], [])
     options = [b"-arch=sm_90a", b"-std=c++17", b"--ptxas-options=-v"]
     nvrtc.nvrtcCompileProgram(program, len(options), options)

@@ -67,8 +67,8 @@ struct Tile {
 
     INLINE unsigned steps() const { return (OF_WEIGHT ? 1 : down.taps() * across.taps()) * STEPS_IN_TAP; }
 
-    INLINE void load(const TensorMap& images, const TensorMap& matrix, unsigned step, Stage& to, Barrier& landed,
-                     bool holds_a) const {
+    INLINE void load(const TensorMap& images, const TensorMap& matrix, unsigned step, StepOfA& a, StepOfB& b,
+                     Barrier& landed, bool holds_a) const {
         auto gather = [&](void* rows, unsigned pixel, int channel, int r, int s) {
             const Window at(pixel);
             images.gather(rows, landed, channel, Across::corner(at.column), Down::corner(at.row), at.image,
@@ -76,20 +76,20 @@ struct Tile {
         };
         // TMA is slow to write zeros, so rows past the last filter are left as they are. Nothing stores their sums.
         constexpr int ROWS = FORWARD && K < 64 * GROUPS_DOWN ? K : 64 * GROUPS_DOWN;
-        landed.arrive_and_expect(sizeof to.b + (holds_a ? 0 : ROWS * sizeof to.a[0]));
+        landed.arrive_and_expect(sizeof b + (holds_a ? 0 : ROWS * sizeof a[0]));
         if constexpr (OF_WEIGHT) {
             UNROLL for (int i = 0; i < GROUPS_DOWN; i++) {
                 const unsigned box = min(first_box + i, BOXES - 1), tap = box / BOXES_IN_TAP;
-                gather(to.a[64 * i], step * STEP, box % BOXES_IN_TAP * 64, tap / S, tap % S);
+                gather(a[64 * i], step * STEP, box % BOXES_IN_TAP * 64, tap / S, tap % S);
             }
-            UNROLL for (int j = 0; j < TILE_COLUMNS; j += 64) matrix.load(to.b[j], landed, first_column + j, 0, step * STEP);
+            UNROLL for (int j = 0; j < TILE_COLUMNS; j += 64) matrix.load(b[j], landed, first_column + j, 0, step * STEP);
         } else {
             const unsigned tap = step / STEPS_IN_TAP, depth = step % STEPS_IN_TAP * STEP;
             const int r = down.tap(tap / across.taps()), s = across.tap(tap % across.taps());
-            UNROLL for (int j = 0; j < TILE_COLUMNS; j += WIDTH) gather(to.b[j], first_column + j, depth, r, s);
+            UNROLL for (int j = 0; j < TILE_COLUMNS; j += WIDTH) gather(b[j], first_column + j, depth, r, s);
             if (holds_a) return;
-            if (FORWARD) return matrix.load(to.a, landed, depth, r * S + s, 64 * first_box);
-            UNROLL for (int i = 0; i < GROUPS_DOWN; i++) matrix.load(to.a[64 * i], landed, 64 * (first_box + i), r * S + s, depth);
+            if (FORWARD) return matrix.load(a, landed, depth, r * S + s, 64 * first_box);
+            UNROLL for (int i = 0; i < GROUPS_DOWN; i++) matrix.load(a[64 * i], landed, 64 * (first_box + i), r * S + s, depth);
         }
     }
 

@@ -16,20 +16,22 @@
 using given::GROUPS_DOWN, given::GROUPS_ACROSS, given::WIDTH;
 using given::STEP, given::STAGES;  // the depth of one buffer, and the buffers in the ring
 using given::PIECE;                // the columns that are written out together
-using given::KEEPS_A;              // 1 if a block's tiles all have the same few steps of filters, which then stay in the ring
+using given::KEPT_STEPS;           // if not 0, a block's tiles all have the same filters, and these steps of them stay
 
 constexpr int WARPGROUPS = GROUPS_DOWN * GROUPS_ACROSS, TILE_COLUMNS = GROUPS_ACROSS * WIDTH;
 constexpr int STEP_BYTES = STEP * sizeof(Value);
 
 // A transposed operand takes the same room, as boxes of STEP x 64.
-struct alignas(1024) Stage { Value a[GROUPS_DOWN * 64][STEP], b[TILE_COLUMNS][STEP]; };
+using StepOfA = Value[GROUPS_DOWN * 64][STEP];
+using StepOfB = Value[TILE_COLUMNS][STEP];
 using Sums = float[WIDTH / 8][4];
 
 #include "directions.cuh"
 #include "write_out.cuh"
 
 struct Shared {
-    Stage ring[STAGES];
+    StepOfA a[KEPT_STEPS ? KEPT_STEPS : STAGES];
+    StepOfB b[STAGES];
     Piece pieces[WARPGROUPS];
     Barrier full[STAGES], empty[STAGES];
 };
@@ -53,7 +55,8 @@ INLINE void fill_ring(Shared& shared, const TensorMap& images, const TensorMap& 
 #pragma unroll 1
         for (unsigned step = share_of(tile); step < share_of(tile, 1); step++, turn.advance()) {
             shared.empty[turn.stage].wait_for(turn.round - 1);
-            tile.load(images, matrix, step, shared.ring[turn.stage], shared.full[turn.stage], KEEPS_A && i > blockIdx.x);
+            tile.load(images, matrix, step, shared.a[KEPT_STEPS ? step : turn.stage], shared.b[turn.stage],
+                      shared.full[turn.stage], KEPT_STEPS && i > blockIdx.x);
         }
     }
 }
@@ -65,8 +68,8 @@ INLINE void multiply(Sums& sums, Shared& shared, Turn& turn, int steps, int firs
 #pragma unroll 1
     for (int step = 0; step < steps; step++, last = turn.stage, turn.advance()) {
         shared.full[turn.stage].wait_for(turn.round);
-        const auto a = descriptor<FORWARD ? STEP_BYTES : 128>(shared.ring[KEEPS_A ? step : turn.stage].a[first_row]);
-        const auto b = descriptor<STEP_BYTES>(shared.ring[turn.stage].b[first_column]);
+        const auto a = descriptor<FORWARD ? STEP_BYTES : 128>(shared.a[KEPT_STEPS ? step : turn.stage][first_row]);
+        const auto b = descriptor<STEP_BYTES>(shared.b[turn.stage][first_column]);
         open_wgmmas();
         // The next 32 bytes of depth lie further along the rows or, transposed, 16 rows of 128 bytes further on.
         UNROLL for (int i = 0; i < STEP_BYTES / 32; i++) wgmma(sums, a + i * (FORWARD ? 2 : 128), b + i * (OF_WEIGHT ? 128 : 2));

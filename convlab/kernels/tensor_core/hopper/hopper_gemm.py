@@ -46,16 +46,15 @@ def _maps(way: tiling.Tiling) -> dict[str, TensorMap]:
 def job_with(way: tiling.Tiling, card: Card) -> Job:
     """A gradient's two inputs and its result take the places of x, w and y."""
     product, stages = way.product, way.stages(card)
-    grid = (min(way.tiles, card.multiprocessors),)
     launch = Launch(
-        "convolve", grid, 128 * way.groups + 32, ("images", "matrix", *cpp.ENDING),
+        "convolve", (way.blocks(card),), 128 * way.groups + 32, ("images", "matrix", *cpp.ENDING),
         stages * way.stage_bytes + way.other_bytes,
     )  # fmt: skip
     job = cpp.job(
         "tensor_core/hopper/hopper_gemm.cu", product.shape, card, [launch],
         direction=product.direction, groups_down=way.groups_down, groups_across=way.groups_across,
         width=way.width, step=way.step_bytes // way.value_bytes, stages=stages,
-        piece=way.width // way.pieces, keeps_a=way.keeps_a(card),
+        piece=way.width // way.pieces, kept_steps=way.steps * way.keeps_a,
     )  # fmt: skip
     job = replace(
         job, source=_wgmma_macros(way.width, product.direction) + job.source, maps=_maps(way)

@@ -25,6 +25,7 @@ class Tiling:
     splits: int = 1
     step_bytes: int = 128  # of depth
     pieces: int = 1  # that a warpgroup's results leave in
+    keeps_a: bool = False  # a block loads its filters once, for all its tiles
 
     @property
     def groups(self) -> int:
@@ -47,8 +48,8 @@ class Tiling:
 
     @property
     def stage_bytes(self) -> int:
-        rows = 64 * self.groups_down + self.groups_across * self.width
-        return ceil_div(rows * self.step_bytes, 1024) * 1024
+        rows = 64 * self.groups_down * (not self.keeps_a) + self.groups_across * self.width
+        return rows * self.step_bytes
 
     @property
     def rows_of_a(self) -> int:
@@ -62,29 +63,28 @@ class Tiling:
 
     @property
     def other_bytes(self) -> int:
-        """The shared memory beside the ring: the pieces, and the barriers."""
-        return self.groups * 64 * self.width // self.pieces * self.out_bytes + _BARRIER_BYTES
+        """The shared memory beside the ring: the pieces, any kept filters, and the barriers."""
+        pieces = self.groups * 64 * self.width // self.pieces * self.out_bytes
+        kept = self.keeps_a * self.steps * 64 * self.groups_down * self.step_bytes
+        return pieces + kept + _BARRIER_BYTES
 
     def stages(self, card: Card) -> int:
         return min((card.shared_bytes - self.other_bytes) // self.stage_bytes, _MOST_STAGES)
 
-    def keeps_a(self, card: Card) -> bool:
-        """Whether a block meets the same few steps of filters again and again."""
-        is_plain = self.product.direction != Direction.OF_WEIGHT and self.product.phases == 1
-        comes_back = (
-            self.tiles > card.multiprocessors and card.multiprocessors % self.row_tiles == 0
-        )
-        return is_plain and comes_back and self.splits == 1 and self.steps <= self.stages(card)
+    def blocks(self, card: Card) -> int:
+        """To meet the same filters each time, a block must move on by whole columns of tiles."""
+        spare = card.multiprocessors % self.row_tiles if self.keeps_a else 0
+        return min(self.tiles, card.multiprocessors - spare)
 
     def cycles(self, card: Card) -> float:
         """The time of the busiest multiprocessor. The factors are a fit to timings on an H100."""
-        rows = self.groups_across * self.width + (0 if self.keeps_a(card) else self.rows_of_a)
+        rows = self.groups_across * self.width + (0 if self.keeps_a else self.rows_of_a)
         multiplies, loads = self.groups * (2 * self.width + 90), 2.2 * rows
         waiting = 30 + 3400 / (self.stages(card) - 1) ** 2  # a short ring runs dry
         step = max(multiplies, loads) * self.step_bytes / 128 + waiting
         steps = ceil_div(self.steps, self.splits) / self.product.phases
         tile = steps * step + 1000 + self.groups * self.width * self.out_bytes
-        waves = ceil_div(self.tiles * self.splits, card.multiprocessors)
+        waves = ceil_div(self.tiles, self.blocks(card))
         return waves * tile + split_k.cycles(math.prod(self.product.result), self.splits)
 
 
@@ -100,12 +100,15 @@ def _every_way(product: Product, card: Card, value_bytes: int) -> Iterator[Tilin
         # A few channels get a short step, since TMA is slow to write zeros.
         summed_bytes = product.summed * value_bytes
         unit, step_bytes = 16, next((n for n in (32, 64) if summed_bytes <= n), 128)
+    is_plain = product.direction != Direction.OF_WEIGHT and product.phases == 1
     for down, across in _GROUPS:
         if down > product.boxes:
             continue
         for width in range(unit, _WIDEST[down * across] + 1, unit):
             whole = Tiling(product, value_bytes, down, across, width, step_bytes=step_bytes)
             yield in_pieces(whole, card)
+            if is_plain and whole.row_tiles <= card.multiprocessors < whole.tiles:
+                yield in_pieces(replace(whole, keeps_a=True), card)
             room = min(card.multiprocessors // whole.tiles, whole.steps // product.phases)
             if room > 1 and product.phases == 1:
                 for splits in {room, ceil_div(room, 2), ceil_div(room, 4)} - {1}:
