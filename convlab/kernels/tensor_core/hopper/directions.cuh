@@ -1,8 +1,8 @@
 // A convolution and its two gradients, each as one matrix product: out[column][row] = a[row] . b[column].
 //
 //   direction   rows             columns   depth            a   b
-//   FORWARD     filters          pixels    (tap, channel)   w   x
-//   OF_INPUT    channels         pixels    (tap, filter)    w   dy
+//   FORWARD     filters          pixels    (channel, tap)   w   x
+//   OF_INPUT    channels         pixels    (filter, tap)    w   dy
 //   OF_WEIGHT   (tap, channel)   filters   pixels           x   dy
 //
 // No operand is rearranged. Where its depth does not run along memory, wgmma transposes it as it reads.
@@ -84,7 +84,8 @@ struct Tile {
             }
             UNROLL for (int j = 0; j < TILE_COLUMNS; j += 64) matrix.load(b[j], landed, first_column + j, 0, step * STEP);
         } else {
-            const unsigned tap = step / STEPS_IN_TAP, depth = step % STEPS_IN_TAP * STEP;
+            // The taps are the inner loop, so each finds the pixels of the last few in the L2 cache.
+            const unsigned tap = step % (down.taps() * across.taps()), depth = step / (down.taps() * across.taps()) * STEP;
             const int r = down.tap(tap / across.taps()), s = across.tap(tap % across.taps());
             UNROLL for (int j = 0; j < TILE_COLUMNS; j += WIDTH) gather(b[j], first_column + j, depth, r, s);
             if (holds_a) return;
