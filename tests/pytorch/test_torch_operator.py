@@ -8,6 +8,7 @@ from convlab.gpu import runtime
 from convlab.ops import dispatch
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")
+pytest.importorskip("convlab.torch")  # it registers torch.ops.convlab
 F = torch.nn.functional
 CASES = [
     ((2, 3, 7, 8), (4, 3, 3, 3), {}),
