@@ -79,14 +79,17 @@ class Tiling:
     def cycles(self, card: Card) -> float:
         """The time of the busiest multiprocessor. The factors are a fit to timings on an H100."""
         rows = self.groups_across * self.width + (0 if self.keeps_a else self.rows_of_a)
-        multiplies, loads = 2 * self.groups * self.width, 1.2 * rows
-        waiting = 50 + 2900 / (self.stages(card) - 1) ** 2  # a short ring runs dry
+        # TMA is slow to write zeros, which it must where a tap's channels end within a step.
+        whole_steps, rest = divmod(self.product.summed * self.value_bytes, self.step_bytes)
+        multiplies = 2 * self.groups * self.width
+        loads = rows * (1.1 + (3.6 / (whole_steps + 1) if rest else 0))
+        waiting = 47 + 2750 / (self.stages(card) - 1) ** 2  # a short ring runs dry
         # Loads and multiplies overlap, but not fully.
         step = math.hypot(multiplies, loads) * self.step_bytes / 128 + waiting
         steps = ceil_div(self.steps, self.splits) / self.product.phases
-        tile = steps * step + 450 + 2.75 * self.groups * self.width * self.out_bytes
+        tile = steps * step + 380 + 3.3 * self.groups * self.width * self.out_bytes
         waves = ceil_div(self.tiles, self.blocks(card))
-        return waves * tile + 0.6 * split_k.cycles(math.prod(self.product.result), self.splits)
+        return waves * tile + 0.5 * split_k.cycles(math.prod(self.product.result), self.splits)
 
 
 def in_pieces(tiling: Tiling, card: Card) -> Tiling:
