@@ -25,6 +25,7 @@ _BOUNDS = (
     ("cuda_fp16", "dilated", "cuBLAS"),
     ("cuda_fp16", "resnet-7", "cuBLAS"),
     ("cuda_fp16", "pointwise", "a copy"),
+    ("cuda_stem_fp16", "resnet-stem", "a copy"),
     ("cuda_depthwise", "mobilenet-112", "a copy"),
     ("cuda_depthwise", "convnext-56", "a copy"),
     ("cuda_bits", "resnet-56", "a copy"),
