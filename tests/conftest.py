@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 from numba_ptx import ptx_of
 
+import convlab
 from convlab import simulator
 from convlab.gpu import runtime
 from convlab.simulator.cpp.compiler import COMPILERS, NoCompiler
@@ -39,6 +40,20 @@ def cpp_compiler(request, monkeypatch):
         pytest.skip(f"needs {request.param}")
     monkeypatch.setenv("CONVLAB_COMPILER", request.param)
     return request.param
+
+
+@pytest.fixture
+def traces(cpp_compiler, monkeypatch):
+    """Every simulated launch is traced, and must have no finding."""
+    found = []
+
+    def traced(kernel, grid, block, args, shared_bytes):
+        found.append(convlab.trace(kernel)[grid, block, 0, shared_bytes](*args))
+        assert not found[-1].findings
+
+    monkeypatch.setattr(simulator, "launch", traced)
+    yield found
+    assert found
 
 
 @pytest.fixture

@@ -7,26 +7,13 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab import floats, reference, simulator
+from convlab import floats, reference
 from convlab.gpu import simulated_job
 
 SEEDS = range(int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
 METHODS = ("cuda_gemm", "cuda_winograd", "cuda_fp16", "cuda_depthwise")
 METHODS += "cuda_depthwise_fp16", "cuda_grouped_fp16"
-
-
-@pytest.fixture(autouse=True)
-def traces(cpp_compiler, monkeypatch):
-    """Every launch is traced, and must have no finding."""
-    found = []
-
-    def traced(kernel, grid, block, args, shared_bytes):
-        found.append(convlab.trace(kernel)[grid, block, 0, shared_bytes](*args))
-        assert not found[-1].findings
-
-    monkeypatch.setattr(simulator, "launch", traced)
-    yield found
-    assert found
+pytestmark = pytest.mark.usefixtures("traces")
 
 
 def problem(method, seed):

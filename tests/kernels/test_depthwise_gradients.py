@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab import ConvShape, floats, reference, simulator
+from convlab import ConvShape, floats, reference
 from convlab.bench.timed_run import options_of
 from convlab.cards import H100
 from convlab.gpu import arrays, runtime, simulated_job
@@ -49,17 +49,10 @@ def check(operation, name, shape, arguments, device="sim"):
 
 
 @pytest.fixture
-def traces(cpp_compiler, monkeypatch):
-    """Every launch is traced, and must have no finding. A small layer fills the card."""
-    found = []
-
-    def traced(kernel, grid, block, args, shared_bytes):
-        found.append(convlab.trace(kernel)[grid, block, 0, shared_bytes](*args))
-        assert not found[-1].findings
-
-    monkeypatch.setattr(simulator, "launch", traced)
+def traces(traces, monkeypatch):
+    """On a small card, since a small layer then fills it."""
     monkeypatch.setattr(simulated_job, "CARD", replace(simulated_job.CARD, multiprocessors=2))
-    return found
+    return traces
 
 
 @each_gradient

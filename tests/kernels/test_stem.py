@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab import ConvShape, floats, reference, simulator
+from convlab import ConvShape, floats, reference
 from convlab.bench.timed_run import options_of
 from convlab.cards import H100, RTX_4090, T4
 from convlab.gpu import runtime, simulated_job
@@ -65,18 +65,10 @@ def check(operation, shape, x, w, y, device="sim", **more):
 
 
 @pytest.fixture
-def traces(cpp_compiler, monkeypatch):
-    """Every launch is traced, and must have no finding. Each warp takes several tiles."""
-    found = []
-
-    def traced(kernel, grid, block, args, shared_bytes):
-        found.append(convlab.trace(kernel)[grid, block, 0, shared_bytes](*args))
-        assert not found[-1].findings
-
-    monkeypatch.setattr(simulator, "launch", traced)
+def traces(traces, monkeypatch):
+    """On a small card, each warp takes several tiles."""
     monkeypatch.setattr(simulated_job, "CARD", replace(simulated_job.CARD, multiprocessors=1))
-    yield found
-    assert found
+    return traces
 
 
 @each_operation
