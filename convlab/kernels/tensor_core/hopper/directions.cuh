@@ -65,7 +65,8 @@ struct Tile {
         : down(i / TILES_IN_PHASE / Across::PHASES), across(i / TILES_IN_PHASE),
           first_box(i % ROW_TILES * GROUPS_DOWN), first_column(i / ROW_TILES % COLUMN_TILES * TILE_COLUMNS) {}
 
-    INLINE unsigned steps() const { return (OF_WEIGHT ? 1 : down.taps() * across.taps()) * STEPS_IN_TAP; }
+    INLINE unsigned taps() const { return OF_WEIGHT ? 1 : down.taps() * across.taps(); }  // that the sums run over
+    INLINE unsigned steps() const { return taps() * STEPS_IN_TAP; }
 
     INLINE void load(const TensorMap& images, const TensorMap& matrix, unsigned step, StepOfA& a, StepOfB& b,
                      Barrier& landed, bool holds_a) const {
@@ -85,7 +86,7 @@ struct Tile {
             UNROLL for (int j = 0; j < TILE_COLUMNS; j += 64) matrix.load(b[j], landed, first_column + j, 0, step * STEP);
         } else {
             // The taps are the inner loop, so each finds the pixels of the last few in the L2 cache.
-            const unsigned tap = step % (down.taps() * across.taps()), depth = step / (down.taps() * across.taps()) * STEP;
+            const unsigned tap = step % taps(), depth = step / taps() * STEP;
             const int r = down.tap(tap / across.taps()), s = across.tap(tap % across.taps());
             UNROLL for (int j = 0; j < TILE_COLUMNS; j += WIDTH) gather(b[j], first_column + j, depth, r, s);
             if (holds_a) return;

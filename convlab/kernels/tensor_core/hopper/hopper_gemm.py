@@ -54,7 +54,7 @@ def job_with(way: tiling.Tiling, card: Card) -> Job:
         "tensor_core/hopper/hopper_gemm.cu", product.shape, card, [launch],
         direction=product.direction, groups_down=way.groups_down, groups_across=way.groups_across,
         width=way.width, step=way.step_bytes // way.value_bytes, stages=stages,
-        piece=way.width // way.pieces, kept_steps=way.steps * way.keeps_a,
+        piece=way.width // way.pieces, kept_steps=way.kept_steps,
     )  # fmt: skip
     job = replace(
         job, source=_wgmma_macros(way.width, product.direction) + job.source, maps=_maps(way)

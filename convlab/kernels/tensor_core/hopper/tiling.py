@@ -47,9 +47,18 @@ class Tiling:
         return self.product.summed_taps * ceil_div(summed_bytes, self.step_bytes)
 
     @property
+    def a_bytes(self) -> int:
+        """The room that one step of the first operand takes."""
+        return 64 * self.groups_down * self.step_bytes
+
+    @property
+    def kept_steps(self) -> int:
+        return self.steps if self.keeps_a else 0
+
+    @property
     def stage_bytes(self) -> int:
-        rows = 64 * self.groups_down * (not self.keeps_a) + self.groups_across * self.width
-        return rows * self.step_bytes
+        b_bytes = self.groups_across * self.width * self.step_bytes
+        return b_bytes if self.keeps_a else self.a_bytes + b_bytes
 
     @property
     def rows_of_a(self) -> int:
@@ -65,8 +74,7 @@ class Tiling:
     def other_bytes(self) -> int:
         """The shared memory beside the ring: the pieces, any kept filters, and the barriers."""
         pieces = self.groups * 64 * self.width // self.pieces * self.out_bytes
-        kept = self.keeps_a * self.steps * 64 * self.groups_down * self.step_bytes
-        return pieces + kept + _BARRIER_BYTES
+        return pieces + self.kept_steps * self.a_bytes + _BARRIER_BYTES
 
     def stages(self, card: Card) -> int:
         return min((card.shared_bytes - self.other_bytes) // self.stage_bytes, _MOST_STAGES)
