@@ -1,16 +1,15 @@
 """The tuned CUDA C++ kernels in the simulator: held to the oracle, and traced clean."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from sweep import SEEDS
 
 import convlab
 from convlab import floats, reference
 from convlab.gpu import simulated_job
 
-SEEDS = range(int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
 METHODS = ("cuda_gemm", "cuda_winograd", "cuda_fp16", "cuda_depthwise")
 METHODS += "cuda_depthwise_fp16", "cuda_grouped_fp16"
 pytestmark = pytest.mark.usefixtures("traces")

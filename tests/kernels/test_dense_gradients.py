@@ -1,9 +1,8 @@
 """The kernels of dense float32 gradients: on a GPU, or else traced in the simulator."""
 
-import os
-
 import numpy as np
 import pytest
+import sweep
 
 import convlab
 from convlab import ConvShape, reference, simulator
@@ -15,7 +14,7 @@ from convlab.kernels.gradient import cuda_gemm_grad_weight as gemm
 from convlab.ops import choice
 from convlab.ops.gradients import INPUT, WEIGHT
 
-SEEDS = range(12 if runtime.has_gpu() else int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))
+SEEDS = range(12) if runtime.has_gpu() else sweep.SEEDS
 each_gradient = pytest.mark.parametrize("operation", [INPUT, WEIGHT])
 each_method = pytest.mark.parametrize("name", ["cuda_gemm", "cuda_winograd"])
 

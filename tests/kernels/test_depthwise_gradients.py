@@ -1,10 +1,10 @@
 """The depthwise gradients in CUDA C++: compiled for every card, traced, and run on a GPU."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from sweep import SEEDS
 
 import convlab
 from convlab import ConvShape, floats, reference
@@ -14,7 +14,6 @@ from convlab.gpu import arrays, runtime, simulated_job
 from convlab.ops import choice
 from convlab.ops.gradients import INPUT, WEIGHT
 
-SEEDS = range(int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
 each_gradient = pytest.mark.parametrize("operation", [INPUT, WEIGHT])
 each_method = pytest.mark.parametrize("name", ["cuda_depthwise", "cuda_depthwise_fp16"])
 

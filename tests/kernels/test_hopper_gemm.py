@@ -1,11 +1,11 @@
 """Hopper's implicit GEMM. The simulator cannot run it, so without an H100 it is only compiled."""
 
-import os
 import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import sweep
 from guards import run_guarded
 
 import convlab
@@ -19,7 +19,7 @@ from convlab.kernels.tensor_core import cuda_fp16
 from convlab.kernels.tensor_core.hopper import directions, hopper_gemm, tiling
 from convlab.ops import choice
 
-SEEDS = range(12 * int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
+SEEDS = range(12 * len(sweep.SEEDS))
 DIRECTIONS = {
     "conv2d": directions.forward,
     "conv2d_grad_input": directions.of_input,
@@ -49,7 +49,8 @@ def random_job(operation, dtype, seed, card):
     card = replace(card, multiprocessors=card.multiprocessors if seed % 3 < 2 else 3)
     ways = list(tiling.options(DIRECTIONS[operation](shape), card, floats.named(dtype).itemsize))
     wanted = [way for way in ways if seed % 3 or way.splits > 1] or ways
-    wanted = [way for way in wanted if way.keeps_a == (seed % 12 in (2, 5, 11))] or wanted
+    keeps_a = seed % 12 in (2, 5, 11)  # three of the four seeds that give a block many tiles
+    wanted = [way for way in wanted if way.keeps_a == keeps_a] or wanted
     job = hopper_gemm.job_with(wanted[rng.integers(len(wanted))], card)
     if dtype == "bfloat16":
         job = bfloat.bfloat_job(lambda: job)

@@ -1,10 +1,10 @@
 """The kernels for a network's first layer, in each type: traced in the simulator, or on a GPU."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from sweep import SEEDS
 
 import convlab
 from convlab import ConvShape, floats, reference
@@ -14,7 +14,6 @@ from convlab.gpu import runtime, simulated_job
 from convlab.kernels import registry
 from convlab.ops import choice
 
-SEEDS = range(int(os.environ.get("CONVLAB_TEST_SEEDS", 1)))  # more, for a longer sweep
 NAMES = {"float16": "cuda_stem_fp16", "bfloat16": "cuda_stem_fp16", "float32": "cuda_stem_tf32"}
 OPERATIONS = ("conv2d", "conv2d_grad_weight")
 each_type = pytest.mark.parametrize("dtype", NAMES)

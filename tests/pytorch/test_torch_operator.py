@@ -1,5 +1,7 @@
 """`convlab.torch.conv2d` as PyTorch sees it: values, gradients, layouts, compilers and streams."""
 
+import importlib
+
 import numpy as np
 import pytest
 
@@ -8,7 +10,7 @@ from convlab.gpu import runtime
 from convlab.ops import dispatch
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")
-pytest.importorskip("convlab.torch")  # it registers torch.ops.convlab
+importlib.import_module("convlab.torch")  # it registers torch.ops.convlab
 F = torch.nn.functional
 CASES = [
     ((2, 3, 7, 8), (4, 3, 3, 3), {}),
