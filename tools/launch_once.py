@@ -7,7 +7,6 @@ The sanitizer's other tools are racecheck, initcheck and synccheck. API errors a
 NVIDIA's Python bindings probe the driver for functions that it may lack.
 """
 
-import contextlib
 import sys
 
 import convlab
@@ -28,10 +27,13 @@ CASES = {
         ("cuda_fp16", "N=1,C=301,H=7,K=84,R=3"),
         ("cuda_fp16", "N=5,C=3,H=151,K=24,R=3"),
         ("cuda_fp16", "N=3,C=70,H=27,K=132,R=1,W=28"),
-        ("cuda_fp16", "N=9,C=24,H=67,K=136,R=1"),
+        ("cuda_fp16", "N=9,C=32,H=67,K=136,R=1"),
+        ("cuda_fp16", "N=9,C=24,H=67,K=132,R=1"),
+        ("cuda_fp16", "N=3,C=136,H=13,K=12,R=1"),
         ("cuda_fp16", "N=3,C=40,H=19,K=72,R=3,stride=2"),
         ("cuda_tf32", "N=2,C=37,H=13,K=83,R=3"),
         ("cuda_tf32", "N=9,C=12,H=67,K=40,R=1"),
+        ("cuda_tf32", "N=18,C=37,H=19,K=83,R=3,stride=2"),
         ("cuda_depthwise", "N=2,C=5,H=29,K=10,R=5,stride=2,groups=5"),
         ("cuda_depthwise", "N=40,C=512,H=7,K=512,R=3,groups=512"),
         ("cuda_depthwise", "N=40,C=512,H=13,K=512,R=3,stride=2,groups=512"),
@@ -50,6 +52,7 @@ CASES = {
         ("cuda_fp16", "pointwise"),
         ("cuda_fp16", "dilated"),
         ("cuda_fp16", "resnet-56"),
+        ("cuda_fp16", "N=64,C=96,H=56,K=24,R=1"),
         ("cuda_stem_fp16", "resnet-stem"),
         ("cuda_tf32", "resnet-28"),
         ("cuda_depthwise", "mobilenet-112"),
@@ -79,9 +82,13 @@ if __name__ == "__main__":
             convlab.conv2d(
                 x.astype(dtype), w.astype(dtype), residual=y, activation="relu", **options
             )
-            if method != "cuda_grouped_fp16" and sys.argv[1] == "awkward":
-                with contextlib.suppress(Unsupported):  # not every method takes its layer backwards
-                    convlab.conv2d_grad_input(y, w.astype(dtype), x.shape, **options)
-                with contextlib.suppress(Unsupported):
-                    convlab.conv2d_grad_weight(x.astype(dtype), y, w.shape, **options)
         print(method, layer, y.get().shape, flush=True)
+        if method not in ("cuda_bits", "cuda_grouped_fp16") and sys.argv[1] == "awkward":
+            for gradient, *arguments in (
+                (convlab.conv2d_grad_input, y, w.astype(y.dtype), x.shape),
+                (convlab.conv2d_grad_weight, x.astype(y.dtype), y, w.shape),
+            ):
+                try:
+                    print(" ", gradient.__name__, gradient(*arguments, **options).get().shape)
+                except Unsupported as error:  # not every method takes its layer backwards
+                    print(" ", gradient.__name__, "is left out:", error)

@@ -20,14 +20,14 @@ AUTO = {
     "conv2d_grad_input": {
         "cpu": "",
         "sim": "direct",
-        "gpu": "cuda_depthwise_fp16 cuda_depthwise cuda_fp16 cuda_winograd cuda_gemm",
+        "gpu": "cuda_depthwise_fp16 cuda_depthwise cuda_fp16 cuda_tf32 cuda_winograd cuda_gemm",
     },
     # Here each name is the gradient's own kernel if that fits, and else conv2d's method.
     "conv2d_grad_weight": {
         "cpu": "numpy",
         "sim": "direct",
         "gpu": "cuda_stem_fp16 cuda_stem_tf32 cuda_depthwise_fp16 cuda_depthwise cuda_fp16 "
-        "cuda_winograd cuda_gemm direct",
+        "cuda_tf32 cuda_winograd cuda_gemm direct",
     },
 }
 BY_OPERATION = {name: {m.name: m for m in _ALL if m.operation == name} for name in AUTO}

@@ -123,13 +123,13 @@ def own_kernels(
 ) -> dict[str, Method]:
     """The kernels written for a gradient that can serve this call, by name, with the best first."""
     check_name("conv2d", name)
+    own = registry.BY_OPERATION[operation]
     if tf32 and (operation, name) == ("conv2d_grad_input", "auto"):
         # At stride 1 this is one forward convolution, and in TF32 that beats any float32 kernel.
         back = replace(shape, C=shape.K, K=shape.C)
         fills_tiles = shape.stride == (1, 1) and back.K >= 16
         if fills_tiles and choose("conv2d", name, place, back, dtype, tf32=True).tf32:
-            return {}
-    own = registry.BY_OPERATION[operation]
+            own = {other: method for other, method in own.items() if method.tf32}
     card = runtime.gpu() if place == "gpu" else simulated_job.CARD
     names = registry.AUTO[operation][place].split() if name == "auto" else [name]
     named = (own[n] for n in names if n in own)

@@ -21,6 +21,7 @@ from convlab.kernels.epilogue import NONE
 from convlab.kernels.gemm import cuda_winograd
 from convlab.kernels.method import Method
 from convlab.kernels.tensor_core import cuda_stem
+from convlab.kernels.tf32 import pays_for_copies
 from convlab.ops import choice, wrapper
 from convlab.ops.conv import launcher
 from convlab.ops.dispatch import Operands, Plan, dispatch
@@ -28,6 +29,7 @@ from convlab.ops.transpose import INPUT, transposed
 from convlab.shape import LAYOUTS, ConvShape, PaddingLike, PairLike
 
 WEIGHT = "conv2d_grad_weight"
+_FEWEST_IMAGES = 16  # for TF32: as channels, fewer would leave the tensor cores' steps short
 
 
 def conv2d_grad_input(
@@ -112,8 +114,7 @@ def plan_grad_weight(
     shape = _forward_shape(
         operands["x"].shape, _sizes("w_shape", w_shape), operands["dy"], *options
     )
-    methods = _stand_ins() | choice.own_kernels(WEIGHT, name, place, shape, dtype, tf32)
-    method, layout = choice.choose(WEIGHT, name, place, shape, dtype, methods, tf32), shape.layout
+    method, layout = weight_method(name, place, shape, dtype, tf32), shape.layout
     given = {"x": operands["x"], "w": arrays.channels_first(operands["dy"], layout)}
     launch = launcher(method, place, shape, dtype, given)
 
@@ -127,6 +128,13 @@ def plan_grad_weight(
 
     K, C, R, S = shape.w_shape
     return Plan(place, (K, R, S, C) if layout == "NHWC" else (K, C, R, S), dtype, fill)
+
+
+def weight_method(
+    name: str, place: choice.Place, shape: ConvShape, dtype: Any, tf32: bool
+) -> Method:
+    methods = _stand_ins() | choice.own_kernels(WEIGHT, name, place, shape, dtype, tf32)
+    return choice.choose(WEIGHT, name, place, shape, dtype, methods, tf32)
 
 
 def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
@@ -221,6 +229,11 @@ def _for_grad_weight(forward: Method) -> Method:
 
     # A few images can look depthwise, or like a first layer, but with filters as large as dy.
     def is_preferred(shape: ConvShape, card: Any) -> bool:
+        if forward.tf32:
+            # It copies all three arrays. In NHWC the float32 kernels would have to as well.
+            pays = shape.layout == "NHWC" or pays_for_copies(shape, card)
+            if shape.N < _FEWEST_IMAGES or not pays:
+                return False
         new = _rearranged(shape)[2]
         for_small_filters = *depthwise.METHODS, *cuda_stem.METHODS, cuda_winograd.METHOD
         return forward not in for_small_filters and forward.is_preferred(new, card)

@@ -14,6 +14,7 @@ from convlab.gpu import compiler, runtime
 from convlab.gpu.job import read_source
 from convlab.kernels import pooling, registry
 from convlab.kernels.layout import interleave, relayout
+from convlab.kernels.tensor_core import thin_gemm
 from convlab.ops import choice
 
 BLACKWELL = [replace(RTX_4090, compute_capability=n) for n in (100, 120)]
@@ -30,8 +31,9 @@ LAYERS = [
     for C, groups in ((64, 1), (3, 1), (64, 8), (64, 64))
 ]
 HELPERS = {
+    "thin_gemm": lambda card: thin_gemm.job_for(ConvShape.of((2, 72, 5, 7), (24, 72, 1, 1)), card),
     "pooling": lambda card: pooling.job_for((2, 24, 6, 5), "NHWC", 2, card),
-    "relayout": lambda card: relayout.job_for((2, 70, 9, 12), "NCHW", 2, 4, card),
+    "relayout": lambda card: relayout.job_for(relayout.Matrices(2, 70, 108), 2, 4, card),
     "interleave": lambda card: interleave.job_for(
         (36864, 18432, 288, 32, 4), 4, replace(LAYERS[0], stride=(2, 2)), card
     ),

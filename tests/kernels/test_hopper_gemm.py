@@ -25,7 +25,8 @@ DIRECTIONS = {
     "conv2d_grad_input": directions.of_input,
     "conv2d_grad_weight": directions.of_weight,
 }
-FORMS = [(operation, "float16") for operation in DIRECTIONS] + [("conv2d", "float32")]
+FORMS = [(operation, "float16") for operation in DIRECTIONS]
+FORMS += ("conv2d", "float32"), ("conv2d_grad_input", "float32")
 
 
 def random_shape(rng):
@@ -128,17 +129,17 @@ def test_random_tilings_between_guards(operation, dtype, seed, hopper, rng):
     options = options_of(shape) | {"layout": "NHWC"}
     sizes = shape.x_shape, shape.w_shape, shape.y_shape, shape.K
     x, w, dy, bias = (rng.standard_normal(size, np.float32).astype(dtype) for size in sizes)
-    channels_last, ending = w.transpose(0, 2, 3, 1), (None, None)
+    channels_last, ending, tf32 = w.transpose(0, 2, 3, 1), (None, None), dtype == np.float32
     if operation == "conv2d":
         if job.constants["RESIDUAL"]:
             options |= {"residual": dy, "activation": "relu"}
         arguments, operands, ending = (x, w, bias), (x, channels_last), (bias, dy)
-        allowed = reference.tolerance(dtype, *arguments, tf32=dtype == np.float32, **options)
+        allowed = reference.tolerance(dtype, *arguments, tf32=tf32, **options)
     else:
         of_input = operation == "conv2d_grad_input"
         arguments = (dy, w, x.shape) if of_input else (x, dy, w.shape)
         operands = (dy, channels_last) if of_input else (x, dy)
-        allowed = reference.gradient_tolerance(dtype, oracle, *arguments, **options)
+        allowed = reference.gradient_tolerance(dtype, oracle, *arguments, tf32=tf32, **options)
     expected = oracle(*arguments, **options)
     if operation == "conv2d_grad_weight":
         expected, allowed = (array.transpose(0, 2, 3, 1) for array in (expected, allowed))

@@ -7,10 +7,10 @@ import pytest
 
 import convlab
 from convlab import ConvShape, reference
-from convlab.cards import H100, RTX_4090, T4
+from convlab.cards import A100, H100, RTX_4090, T4
 from convlab.gpu import runtime
 from convlab.kernels import registry
-from convlab.ops import choice
+from convlab.ops import choice, gradients
 
 ROUNDING = [name for name, method in registry.METHODS.items() if method.tf32]
 DEEP, SHALLOW = ((32, 256, 14, 14), (256, 256, 3, 3)), ((32, 64, 56, 56), (64, 64, 1, 1))
@@ -51,21 +51,44 @@ def test_where_auto_takes_it(card, sizes, layout, dtype, allowed, taken, monkeyp
     assert method.tf32 == taken
 
 
-def test_the_inputs_gradient_goes_to_it_ahead_of_the_float32_kernels(monkeypatch):
-    monkeypatch.setattr(runtime, "gpu", lambda: H100)
+@pytest.mark.parametrize(("card", "own"), [(H100, ["cuda_tf32"]), (A100, [])])
+def test_the_inputs_gradient_goes_to_it_ahead_of_the_float32_kernels(card, own, monkeypatch):
+    """With no kernel of its own, it is left to the forward one."""
+    monkeypatch.setattr(runtime, "gpu", lambda: card)
     shape = replace(ConvShape.of(*DEEP, padding=1), layout="NHWC")
-    assert choice.own_kernels("conv2d_grad_input", "auto", "gpu", shape, np.dtype("f4"), True) == {}
+    found = choice.own_kernels("conv2d_grad_input", "auto", "gpu", shape, np.dtype("f4"), True)
+    assert list(found) == own
+
+
+@pytest.mark.parametrize(
+    ("sizes", "changes", "allowed", "taken"),
+    [
+        (DEEP, {}, True, True),
+        (DEEP, {}, False, False),
+        (DEEP, {"N": 8}, True, False),
+        (DEEP, {"groups": 2}, True, False),
+        (SHALLOW, {}, True, False),
+        (SHALLOW, {"layout": "NHWC"}, True, True),
+    ],
+)
+def test_where_the_filters_gradient_takes_it(sizes, changes, allowed, taken, monkeypatch):
+    monkeypatch.setattr(runtime, "gpu", lambda: H100)
+    shape = replace(ConvShape.of(*sizes, padding="same"), **changes)
+    method = gradients.weight_method("auto", "gpu", shape, np.dtype("f4"), allowed)
+    assert method.tf32 == taken
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("method", ["auto", "cuda_tf32"])
 @pytest.mark.parametrize("stride", [1, 2])
-def test_both_gradients_stay_within_its_rounding(stride, method, layout, rng):
+@pytest.mark.parametrize(("N", "side", "K"), [(4, 24, 40), (18, 41, 363)], ids=["small", "large"])
+def test_both_gradients_stay_within_its_rounding(N, side, K, stride, method, layout, rng):
+    """The large one's arrays are all large enough for the fast copies."""
     if runtime.gpu().compute_capability < 80:
         pytest.skip("needs Ampere or newer")
     options = {"stride": stride, "padding": 1, "layout": layout}
-    x_shape, w_shape = (4, 24, 24, 24), (40, 24, 3, 3)
+    x_shape, w_shape = (N, side, side, side), (K, side, 3, 3)
     y_shape = ConvShape.of(x_shape, w_shape, **options).y_shape
     x, w, dy = (rng.standard_normal(sizes, np.float32) for sizes in (x_shape, w_shape, y_shape))
     for name, arguments in (("input", (dy, w, x_shape)), ("weight", (x, dy, w_shape))):

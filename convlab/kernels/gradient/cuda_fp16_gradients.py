@@ -1,4 +1,4 @@
-"""Both gradients of a dense float16 layer, on Hopper: the forward kernel, in another direction."""
+"""A dense layer's gradients on Hopper's tensor cores: the forward kernel, in another direction."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,14 +19,15 @@ def _card_lacks(card: Card) -> str | None:
 
 
 def _method(
-    operation: str, product_for: Callable[[ConvShape], directions.Product], fewest_channels: int
-) -> Method:
+    forward: Method, operation: str, product_for: Callable[[ConvShape], directions.Product],
+    fewest_channels: int,
+) -> Method:  # fmt: skip
     def why_unsupported(shape: ConvShape) -> str | None:
         return None if product_for(shape).is_within_reach else "takes only windows that TMA reaches"
 
     return replace(
-        cuda_fp16.METHOD, operation=operation, card_lacks=_card_lacks,
-        job_for=lambda shape, card: hopper_gemm.job_for(product_for(shape), card),
+        forward, operation=operation, card_lacks=_card_lacks,
+        job_for=lambda shape, card: hopper_gemm.job_for(product_for(shape), card, forward.tf32),
         why_unsupported=why_unsupported,
         is_preferred=lambda shape, card: shape.groups == 1 and shape.C >= fewest_channels,
     )  # fmt: skip
@@ -34,6 +35,7 @@ def _method(
 
 METHODS = (
     # The channels are wgmma's 64 rows. A few are better taken by a forward kernel.
-    _method("conv2d_grad_input", directions.of_input, fewest_channels=16),
-    _method("conv2d_grad_weight", _of_weight, fewest_channels=2),
+    _method(cuda_fp16.METHOD, "conv2d_grad_input", directions.of_input, fewest_channels=16),
+    _method(cuda_fp16.IN_TF32, "conv2d_grad_input", directions.of_input, fewest_channels=16),
+    _method(cuda_fp16.METHOD, "conv2d_grad_weight", _of_weight, fewest_channels=2),
 )

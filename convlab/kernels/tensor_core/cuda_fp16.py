@@ -1,6 +1,7 @@
 """Lessons 16 and 20: dense layers on tensor cores, in float16 or in TF32.
 
-Hopper runs hopper/hopper_gemm.cu, and every other card mma_gemm.cu.
+Hopper runs hopper/hopper_gemm.cu, and every other card mma_gemm.cu. On any card, a 1x1 layer with
+few channels or few filters runs thin_gemm.cu.
 """
 
 from dataclasses import replace
@@ -9,7 +10,7 @@ from functools import partial
 from convlab.cards import Card
 from convlab.gpu.job import Job
 from convlab.kernels.method import Method, fits_32_bits
-from convlab.kernels.tensor_core import mma_gemm
+from convlab.kernels.tensor_core import mma_gemm, thin_gemm
 from convlab.kernels.tensor_core.hopper import directions, hopper_gemm
 from convlab.shape import ConvShape
 
@@ -31,6 +32,8 @@ def as_patches(shape: ConvShape) -> ConvShape:
 
 def job_for(shape: ConvShape, card: Card, tf32: bool = False) -> Job:
     shape = as_patches(shape)
+    if not tf32 and thin_gemm.suits(shape):
+        return thin_gemm.job_for(shape, card)
     product = directions.forward(shape)
     if card.compute_capability == 90 and product.is_within_reach:
         return hopper_gemm.job_for(product, card, tf32)

@@ -17,12 +17,34 @@ OTHER = {"NCHW": "NHWC", "NHWC": "NCHW"}
 GUARD = 4096
 
 
-@pytest.mark.parametrize("layout", OTHER)
-def test_a_tile_fits_in_static_shared_memory(layout):
+def matrices_for(source, target):
+    return relayout.as_matrices(source.shape, relayout.axes_of(source), relayout.axes_of(target))
+
+
+def test_a_tile_fits_in_static_shared_memory():
     sides = [*range(1, 140), 1000, 2049, 4097, 50_176]
-    for channels, pixels in itertools.product(sides, sides):
-        tile = relayout.job_for((1, channels, 1, pixels), layout, 4, 4, T4).constants
+    for rows, columns in itertools.product(sides, sides):
+        tile = relayout.job_for(relayout.Matrices(1, rows, columns), 4, 4, T4).constants
         assert 4 * tile["TILE_ROWS"] * (tile["TILE_COLUMNS"] | 1) <= 48 * 1024
+
+
+@pytest.mark.parametrize(("sizes", "orders"), [((2, 3, 4, 6), 10), ((68, 1, 3, 70), 20)], ids=str)
+def test_every_order_of_the_axes_that_it_takes(sizes, orders, cpp_compiler, rng):
+    values, taken = rng.standard_normal(sizes, np.float32), 0
+    for order in itertools.permutations(range(4)):
+        expected = values.transpose(order)
+        found = np.zeros(expected.shape, np.float32)
+        if matrices := matrices_for(values, found.transpose(np.argsort(order))):
+            simulated_job.run(relayout.job_for(matrices, 4, 4, T4), values, found, None)
+            np.testing.assert_array_equal(found, expected)
+            taken += 1
+    assert taken == orders
+
+
+def test_a_view_with_gaps_or_of_another_type_is_left_to_cupy():
+    whole = np.zeros((2, 3, 4, 6), np.float32)
+    for view in whole[..., ::2], whole[..., ::-1], whole[..., :5], whole.astype(np.float64):
+        assert matrices_for(view, view.copy()) is None
 
 
 @pytest.mark.parametrize("card", [T4, A100], ids=["by hand", "by cvt"])
@@ -30,7 +52,7 @@ def test_bfloat16_is_rounded_to_the_nearest_and_a_tie_to_even(card, cpp_compiler
     values = rng.standard_normal((1, 4, 1, 6), np.float32)
     values.flat[:7] = np.nan, np.inf, 3.4e38, 1e-40, 1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8
     found = np.zeros((1, 1, 6, 4), floats.named("bfloat16"))
-    job = bfloat.bfloat_job(relayout.job_for, values.shape, "NCHW", 4, 2, card)
+    job = bfloat.bfloat_job(relayout.job_for, relayout.Matrices(1, 4, 6), 4, 2, card)
     simulated_job.run(job, values, found, None)
     expected = arrays.in_layout(values, "NHWC").astype(found.dtype)
     np.testing.assert_array_equal(found.astype(np.float32), expected.astype(np.float32))
@@ -50,7 +72,9 @@ def test_gives_numpys_values_and_writes_nothing_else(sizes, types, layout, rng):
     values.flat[:4] = np.nan, np.inf, -np.inf, 1e-7  # the last is subnormal in float16
     source = cupy.asarray(arrays.in_layout(values, layout).copy())
     whole = cupy.full(math.prod(sizes) + 2 * GUARD, 7, types[1])
-    job = relayout.job_for(sizes, layout, source.itemsize, whole.itemsize, runtime.gpu())
+    views = (source, layout), (arrays.in_layout(values, OTHER[layout]).copy(), OTHER[layout])
+    matrices = matrices_for(*(arrays.channels_first(*view) for view in views))
+    job = relayout.job_for(matrices, source.itemsize, whole.itemsize, runtime.gpu())
     launches.LoadedJob(job)(source, whole[GUARD:], None)
     expected = arrays.in_layout(values, OTHER[layout]).astype(types[1]).ravel()
     np.testing.assert_array_equal(whole.get(), np.pad(expected, GUARD, constant_values=7))

@@ -5,12 +5,14 @@
 //   OF_INPUT    channels         pixels    (filter, tap)    w   dy
 //   OF_WEIGHT   (tap, channel)   filters   pixels           x   dy
 //
-// No operand is rearranged. Where its depth does not run along memory, wgmma transposes it as it reads.
+// Where an operand's depth does not run along memory, wgmma transposes it as it reads. It can do that only
+// in 16 bits. So in TF32, OF_INPUT gets a transposed copy of the filters, and there is no OF_WEIGHT.
 // wgmma takes 64 rows, but nearly any number of columns. So the pixels are the columns where they can be,
 // and a tile's width is cut to give every multiprocessor an equal share.
 
 using given::DIRECTION;
 constexpr bool FORWARD = DIRECTION == 0, OF_INPUT = DIRECTION == 1, OF_WEIGHT = DIRECTION == 2;
+constexpr bool TRANSPOSES_A = !FORWARD && !TF32;
 
 __device__ constexpr int gcd(int a, int b) { return b ? gcd(b, a % b) : a; }
 __device__ constexpr int floor_div(int a, int b) { return a / b - (a % b < 0); }
@@ -75,8 +77,8 @@ struct Tile {
             images.gather(rows, landed, channel, Across::corner(at.column), Down::corner(at.row), at.image,
                           across.offset(s), down.offset(r));
         };
-        // TMA is slow to write zeros, so rows past the last filter are left as they are. Nothing stores their sums.
-        constexpr int ROWS = FORWARD && K < 64 * GROUPS_DOWN ? K : 64 * GROUPS_DOWN;
+        // TMA is slow to write zeros, so rows past the last one are left as they are. Nothing stores their sums.
+        constexpr int ROWS = !TRANSPOSES_A && INNER < 64 * GROUPS_DOWN ? INNER : 64 * GROUPS_DOWN;
         landed.arrive_and_expect(sizeof b + (holds_a ? 0 : ROWS * sizeof a[0]));
         if constexpr (OF_WEIGHT) {
             UNROLL for (int i = 0; i < GROUPS_DOWN; i++) {
@@ -90,7 +92,7 @@ struct Tile {
             const int r = down.tap(tap / across.taps()), s = across.tap(tap % across.taps());
             UNROLL for (int j = 0; j < TILE_COLUMNS; j += WIDTH) gather(b[j], first_column + j, depth, r, s);
             if (holds_a) return;
-            if (FORWARD) return matrix.load(a, landed, depth, r * S + s, 64 * first_box);
+            if (!TRANSPOSES_A) return matrix.load(a, landed, depth, r * S + s, 64 * first_box);
             UNROLL for (int i = 0; i < GROUPS_DOWN; i++) matrix.load(a[64 * i], landed, 64 * (first_box + i), r * S + s, depth);
         }
     }

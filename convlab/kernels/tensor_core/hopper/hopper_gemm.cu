@@ -68,11 +68,11 @@ INLINE void multiply(Sums& sums, Shared& shared, Turn& turn, int steps, int firs
 #pragma unroll 1
     for (int step = 0; step < steps; step++, last = turn.stage, turn.advance()) {
         shared.full[turn.stage].wait_for(turn.round);
-        const auto a = descriptor<FORWARD ? STEP_BYTES : 128>(shared.a[KEPT_STEPS ? step : turn.stage][first_row]);
+        const auto a = descriptor<TRANSPOSES_A ? 128 : STEP_BYTES>(shared.a[KEPT_STEPS ? step : turn.stage][first_row]);
         const auto b = descriptor<STEP_BYTES>(shared.b[turn.stage][first_column]);
         open_wgmmas();
         // The next 32 bytes of depth lie further along the rows or, transposed, 16 rows of 128 bytes further on.
-        UNROLL for (int i = 0; i < STEP_BYTES / 32; i++) wgmma(sums, a + i * (FORWARD ? 2 : 128), b + i * (OF_WEIGHT ? 128 : 2));
+        UNROLL for (int i = 0; i < STEP_BYTES / 32; i++) wgmma(sums, a + i * (TRANSPOSES_A ? 128 : 2), b + i * (OF_WEIGHT ? 128 : 2));
         commit_wgmmas();
         wait_for_wgmmas<1>();
         if (step > 0) release(last);
@@ -112,6 +112,18 @@ KERNEL(128 * WARPGROUPS + 32, 1) convolve(const __grid_constant__ TensorMap imag
         multiply(sums, shared, turn, share_of(tile, 1) - share_of(tile), 64 * down, WIDTH * across);
         writer.write(sums, residual, y);
     }
+}
+
+// (K, taps, C) -> (C, taps, K), filled up with zeros. A thread writes one run of filters. A warp takes
+// four runs of eight channels, so that it both reads and writes whole sectors.
+KERNEL(256, 1) transpose_filters(const Value* __restrict__ from, Value* __restrict__ to) {
+    wait_for_last_kernel();
+    const unsigned team = (blockIdx.x * 256 + threadIdx.x) / 4;
+    const int c = team % C, tap = team / C % (R * S), k = (team / (C * R * S) * 4 + threadIdx.x % 4) * COPY_RUN;
+    if (k >= K) return;
+    alignas(16) Value run[COPY_RUN];
+    UNROLL for (int i = 0; i < COPY_RUN; i++) run[i] = k + i < K ? from[((k + i) * R * S + tap) * C + c] : Value{};
+    copy_vector<COPY_RUN>(to + (c * R * S + tap) * padded(K) + k, run);
 }
 
 KERNEL(256, 1) add_splits(const float* parts, const Value* bias, const Value* residual, Value* y) {

@@ -61,10 +61,14 @@ class Tiling:
         return b_bytes if self.keeps_a else self.a_bytes + b_bytes
 
     @property
+    def transposes_a(self) -> bool:
+        return self.product.direction != Direction.FORWARD and self.value_bytes == 2
+
+    @property
     def rows_of_a(self) -> int:
-        """Those that TMA loads. Forwards, it stops at the last filter."""
-        is_forward, rows = self.product.direction == Direction.FORWARD, 64 * self.groups_down
-        return min(rows, self.product.shape.K) if is_forward else rows
+        """Those that TMA loads. It stops at the last, unless it takes whole boxes to transpose."""
+        rows = 64 * self.groups_down
+        return rows if self.transposes_a else min(rows, self.product.result[0])
 
     @property
     def out_bytes(self) -> int:
