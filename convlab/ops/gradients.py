@@ -29,7 +29,6 @@ from convlab.ops.transpose import INPUT, transposed
 from convlab.shape import LAYOUTS, ConvShape, PaddingLike, PairLike
 
 WEIGHT = "conv2d_grad_weight"
-_FEWEST_IMAGES = 16  # for TF32: as channels, fewer would leave the tensor cores' steps short
 
 
 def conv2d_grad_input(
@@ -206,6 +205,13 @@ def _rearranged(shape: ConvShape) -> tuple[slice, slice, ConvShape]:
     return rows, columns, forward
 
 
+def _pays_in_tf32(shape: ConvShape, card: Any) -> bool:
+    # The images are the sum's channels. Where they fill only part of a step, TMA's zeros are slow.
+    fills_a_step = shape.N == 16 or shape.N >= 32
+    # All three arrays are copied. In NHWC, the float32 kernels would need that too.
+    return fills_a_step and (shape.layout == "NHWC" or pays_for_copies(shape, card))
+
+
 def _for_grad_weight(forward: Method) -> Method:
     """A forward method as one that computes the filters' gradient."""
 
@@ -229,11 +235,8 @@ def _for_grad_weight(forward: Method) -> Method:
 
     # A few images can look depthwise, or like a first layer, but with filters as large as dy.
     def is_preferred(shape: ConvShape, card: Any) -> bool:
-        if forward.tf32:
-            # It copies all three arrays. In NHWC the float32 kernels would have to as well.
-            pays = shape.layout == "NHWC" or pays_for_copies(shape, card)
-            if shape.N < _FEWEST_IMAGES or not pays:
-                return False
+        if forward.tf32 and not _pays_in_tf32(shape, card):
+            return False
         new = _rearranged(shape)[2]
         for_small_filters = *depthwise.METHODS, *cuda_stem.METHODS, cuda_winograd.METHOD
         return forward not in for_small_filters and forward.is_preferred(new, card)

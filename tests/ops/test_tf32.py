@@ -65,7 +65,9 @@ def test_the_inputs_gradient_goes_to_it_ahead_of_the_float32_kernels(card, own, 
     [
         (DEEP, {}, True, True),
         (DEEP, {}, False, False),
+        (DEEP, {"N": 16}, True, True),
         (DEEP, {"N": 8}, True, False),
+        (DEEP, {"N": 20}, True, False),
         (DEEP, {"groups": 2}, True, False),
         (SHALLOW, {}, True, False),
         (SHALLOW, {"layout": "NHWC"}, True, True),
@@ -82,7 +84,7 @@ def test_where_the_filters_gradient_takes_it(sizes, changes, allowed, taken, mon
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
 @pytest.mark.parametrize("method", ["auto", "cuda_tf32"])
 @pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize(("N", "side", "K"), [(4, 24, 40), (18, 41, 363)], ids=["small", "large"])
+@pytest.mark.parametrize(("N", "side", "K"), [(4, 24, 40), (16, 22, 683)], ids=["small", "large"])
 def test_both_gradients_stay_within_its_rounding(N, side, K, stride, method, layout, rng):
     """The large one's arrays are all large enough for the fast copies."""
     if runtime.gpu().compute_capability < 80:
