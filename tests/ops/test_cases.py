@@ -78,7 +78,7 @@ def test_im2col_with_more_than_65535_tiles(axis, rng):
 
 
 def available(way):
-    if way.name not in ["auto", *convlab.methods()]:
+    if way.name not in ["auto", *convlab.methods()] and not way.tf32:  # those are never listed
         pytest.skip(f"{way.name} is not installed")
     return runtime.cupy()
 
