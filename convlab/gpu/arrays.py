@@ -123,6 +123,11 @@ def in_layout(array: Array, layout: str) -> Array:
     return array.transpose(0, 2, 3, 1) if layout == "NHWC" else array
 
 
+def outermost_first(array: Array) -> list[int]:
+    """The array's axes in the order that they lie in memory."""
+    return sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+
+
 def is_packed(array: Array, dtype: np.dtype[Any]) -> bool:
     """Whether a kernel can take the array as it is: contiguous, and aligned for vector loads."""
     if array.dtype != dtype or not array.flags.c_contiguous:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlab.gpu import runtime
+from convlab.gpu.arrays import outermost_first
 from convlab.gpu.job import Job
 from convlab.gpu.runtime import Array
 from convlab.kernels import bfloat
@@ -40,7 +41,7 @@ class Epilogue:
         if sums is y and not (terms or self.activation):
             return
         # CuPy's threads follow the axes, so these are put in the order of y's memory.
-        axes = sorted(range(4), key=lambda axis: -y.strides[axis])
+        axes = outermost_first(y)
         result = y.transpose(axes)
         if runtime.is_cupy(y) and (terms or self.activation):
             inputs = (result if a is y else a.transpose(axes) for a in (sums, *terms))

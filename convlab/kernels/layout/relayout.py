@@ -11,7 +11,7 @@ import numpy as np
 from convlab import floats
 from convlab.cards import Card
 from convlab.gpu import runtime
-from convlab.gpu.arrays import channels_first, in_layout, is_packed
+from convlab.gpu.arrays import in_layout, is_packed, outermost_first
 from convlab.gpu.job import Job, Launch, read_source
 from convlab.gpu.runtime import Array
 from convlab.kernels import bfloat
@@ -58,7 +58,7 @@ def job_for(matrices: Matrices, from_bytes: int, to_bytes: int, card: Card) -> J
 
 def axes_of(array: Array) -> Axes | None:
     """Its axes as they lie in memory, if it is packed and of a type that the kernel takes."""
-    axes = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    axes = outermost_first(array)
     has_type = array.dtype.name in (*floats.HALVES, "float32")
     if has_type and is_packed(array.transpose(axes), array.dtype):
         return tuple(axis for axis in axes if array.shape[axis] > 1)
@@ -82,32 +82,28 @@ def as_matrices(sizes: tuple[int, ...], before: Axes | None, after: Axes | None)
 
 
 def copy(source: Array, target: Array, epilogue: Epilogue = NONE) -> None:
-    """`target[...] = source`, for two NCHW views that do not overlap. The epilogue has no bias."""
+    """`target[...] = source`, for two views that do not overlap. The epilogue has no bias."""
     if runtime.is_cupy(source) and _FEWEST <= source.size <= _MOST:
         narrow, wide = sorted((source.dtype, target.dtype), key=lambda dtype: dtype.itemsize)
         matrices = as_matrices(source.shape, axes_of(source), axes_of(target))
         if matrices and wide in (narrow, np.float32):  # the kernel has one 16-bit type
-            residual = None if epilogue.residual is None else _like(target, epilogue.residual)
+            residual = epilogue.residual
+            if residual is not None:  # it must lie in memory as the target does
+                residual = _packed(residual.transpose(outermost_first(target)), target.dtype)
             job = load(job_for, epilogue, matrices, source.itemsize, target.itemsize, dtype=narrow)
             job(source, target, residual)
             return
     epilogue.write(source, target)
 
 
-def _like(target: Array, array: Array) -> Array:
-    """The array's values in the target's type and order, copied only if they must be."""
-    if array.dtype == target.dtype and axes_of(array) == axes_of(target):
-        return array
-    result = runtime.cupy().empty_like(target)
-    copy(array, result)
+def _packed(view: Array, dtype: np.dtype[Any]) -> Array:
+    if is_packed(view, dtype):
+        return view
+    result = runtime.array_module(view).empty(view.shape, dtype)
+    copy(view, result)
     return result
 
 
 def packed_as(array: Array, layout: str, dtype: np.dtype[Any]) -> Array:
     """An NCHW view's values as a kernel takes them in `layout`, copied only if they must be."""
-    view = in_layout(array, layout)
-    if is_packed(view, dtype):
-        return view
-    result = runtime.array_module(view).empty(view.shape, dtype)
-    copy(array, channels_first(result, layout))
-    return result
+    return _packed(in_layout(array, layout), dtype)
