@@ -9,6 +9,7 @@ from convlab import ConvShape, reference, simulator
 from convlab.cards import MAX_GRID
 from convlab.gpu import arrays, runtime
 from convlab.kernels.gemm import im2col_plain
+from convlab.ops import choice
 
 
 @every_way
@@ -78,8 +79,8 @@ def test_im2col_with_more_than_65535_tiles(axis, rng):
 
 
 def available(way):
-    if way.name not in ["auto", *convlab.methods()] and not way.tf32:  # those are never listed
-        pytest.skip(f"{way.name} is not installed")
+    if way.method and (missing := choice.missing_for(way.method, "gpu")):
+        pytest.skip(f"{way.name} {missing}")
     return runtime.cupy()
 
 
